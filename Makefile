@@ -52,6 +52,7 @@ test-unit: build ## The unit tests, with the race detector
 	CGO_ENABLED=1 go test -race -parallel $(LABS) $(UNITS)
 
 test-e2e: build ## The real programs in the lab
+	@test/release >/dev/null
 	go test -count=1 -p 1 -parallel $(LABS) -timeout 20m ./test/...
 
 test-ipvs: build ## IPVS, on this kernel if it has it, else under QEMU

@@ -23,6 +23,24 @@ func Binary(t TB, name string) string {
 	return filepath.Join(dir, name)
 }
 
+// FirstRelease returns the directory with the first release's programs, for
+// Node.Programs, or "" if the checkout lacks that commit.
+func FirstRelease(t TB) string {
+	t.Helper()
+	root, err := Root()
+	if err != nil {
+		t.Fatalf("lab: %v", err)
+	}
+	var said strings.Builder
+	build := exec.Command(filepath.Join(root, "test", "release"))
+	build.Stderr = &said
+	dir, err := build.Output()
+	if err != nil {
+		t.Fatalf("lab: build the first release: %v\n%s", err, &said)
+	}
+	return strings.TrimSpace(string(dir))
+}
+
 // Root returns the top directory of the checkout.
 func Root() (string, error) {
 	out, err := exec.Command("go", "list", "-m", "-f", "{{.Dir}}").Output()

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"path/filepath"
 
 	"github.com/vipd-project/vipd/internal/api"
 )
@@ -17,6 +18,15 @@ type Node struct {
 	Daemon *Process
 	// Env is added to vipd's environment.
 	Env []string
+	// Programs is the directory with the node's vipd and vipctl; empty for this checkout's.
+	Programs string
+}
+
+func (n *Node) program(name string) string {
+	if n.Programs != "" {
+		return filepath.Join(n.Programs, name)
+	}
+	return Binary(n.lab.t, name)
 }
 
 // Node gives the host a vipd configuration, as Configure does. It starts nothing.
@@ -44,7 +54,7 @@ func (n *Node) Configure(toml string) {
 // Launch starts vipd and returns at once.
 func (n *Node) Launch() {
 	n.lab.t.Helper()
-	cmd := exec.Command(Binary(n.lab.t, "vipd"), "run", "--config", n.ConfigPath())
+	cmd := exec.Command(n.program("vipd"), "run", "--config", n.ConfigPath())
 	cmd.Env = append(os.Environ(), n.Env...)
 	n.Daemon = n.StartCmd(cmd)
 }
@@ -65,7 +75,7 @@ func (n *Node) Running() bool { return n.Daemon != nil && !n.Daemon.Exited() }
 // Ctl runs vipctl against the node.
 func (n *Node) Ctl(args ...string) Result {
 	n.lab.t.Helper()
-	cmd := exec.Command(Binary(n.lab.t, "vipctl"), args...)
+	cmd := exec.Command(n.program("vipctl"), args...)
 	cmd.Env = append(os.Environ(), "VIPD_SOCKET="+n.Socket())
 	return n.TryCmd(cmd)
 }
