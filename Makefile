@@ -20,7 +20,7 @@ $(LINT): MODULE := github.com/golangci/golangci-lint/v2/cmd/golangci-lint
 $(NFPM): MODULE := github.com/goreleaser/nfpm/v2/cmd/nfpm
 
 BIN     := bin
-LDFLAGS := -s -w -X github.com/vipd-project/vipd/internal/version.Version=$(VERSION)
+LDFLAGS := -s -w -X github.com/vipd-project/vipd/internal/sys/version.Version=$(VERSION)
 UNITS   := ./cmd/... ./internal/...
 SCRIPTS  = $(shell grep -rlE '^.!/bin/(ba)?sh' .ci packaging test --exclude='*.go')
 

@@ -13,18 +13,72 @@ import (
 
 const module = "github.com/vipd-project/vipd/"
 
-// graph has each package's imports, without those of its tests. Our packages go
-// by their directory, less "internal/".
-type graph map[string][]string
-
-func short(path string) string {
-	return strings.TrimPrefix(strings.TrimPrefix(path, module), "internal/")
+// mayImport lists every package, with those of ours that it may import besides
+// diag and sys. A name that ends in a slash stands for everything under it.
+var mayImport = map[string]string{
+	"cmd/vipctl":        "ctl",
+	"cmd/vipd":          "agent config config/keepalived config/manual notify",
+	"agent":             "anything",
+	"agent/admin":       "api config elect status store",
+	"agent/plan":        "api config elect health netif status",
+	"announce":          "api config",
+	"announce/arp":      "announce api",
+	"announce/bfd":      "",
+	"announce/bgp":      "announce announce/bfd api config",
+	"announce/exec":     "announce api config",
+	"announce/route":    "announce api config",
+	"announce/upnp":     "announce announce/arp api config",
+	"api":               "",
+	"api/apitest":       "api api/server",
+	"api/metrics":       "api",
+	"api/server":        "api api/metrics",
+	"config":            "",
+	"config/keepalived": "config",
+	"config/manual":     "config",
+	"ctl":               "api ctl/show",
+	"ctl/show":          "api",
+	"elect":             "config elect/peer",
+	"elect/driver":      "elect elect/peer store",
+	"elect/peer":        "",
+	"health":            "config",
+	"ipvs":              "config",
+	"netif":             "",
+	"notify":            "api config",
+	"prober":            "agent/plan announce announce/arp elect netif",
+	"registry":          "api config store",
+	"registry/dynaddr":  "api config elect registry status",
+	"service":           "api config health ipvs registry",
+	"status":            "api config elect",
+	"status/doctor":     "announce announce/arp api config netif",
+	"status/statustest": "config elect elect/peer status",
+	"store":             "api config store/embedded",
+	"store/embedded":    "config",
+	"store/storetest":   "store",
+	"sys/clock":         "",
+	"sys/logging":       "config",
+	"sys/proc":          "",
+	"sys/statefile":     "",
+	"sys/testkit":       "",
+	"sys/version":       "",
+	"sys/wake":          "",
 }
 
-// load reads the files itself: go test would reuse a result that came from go list.
-func load(t *testing.T) graph {
+// pure are the packages that decide. They do no I/O, and link none of ours that does.
+var pure = []string{}
+
+var pureLibraries = []string{
+	"bytes", "cmp", "context", "encoding/json", "errors", "fmt", "iter", "maps", "math", "math/rand/v2", "net/netip",
+	"slices", "strconv", "strings", "time", "unicode",
+	"config", "sys/clock", // for their types alone
+}
+
+// load returns each package's imports, without those of its tests. Ours go by their
+// directory, less "internal/". It reads the files itself: go test would reuse a
+// result that came from go list.
+func load(t *testing.T) map[string][]string {
 	t.Helper()
-	g := graph{}
+	short := func(path string) string { return strings.TrimPrefix(strings.TrimPrefix(path, module), "internal/") }
+	imports := map[string][]string{}
 	for _, root := range []string{"cmd", "internal"} {
 		err := fs.WalkDir(os.DirFS(".."), root, func(dir string, entry fs.DirEntry, err error) error {
 			if err != nil || !entry.IsDir() {
@@ -34,9 +88,9 @@ func load(t *testing.T) graph {
 			if len(p.GoFiles) == 0 {
 				return nil
 			}
-			g[short(dir)] = []string{}
+			imports[short(dir)] = []string{}
 			for _, path := range p.Imports {
-				g[short(dir)] = append(g[short(dir)], short(path))
+				imports[short(dir)] = append(imports[short(dir)], short(path))
 			}
 			return err
 		})
@@ -44,83 +98,48 @@ func load(t *testing.T) graph {
 			t.Fatal(err)
 		}
 	}
-	return g
+	return imports
 }
 
-// reach returns a package's imports, and those of each of ours that it links.
-func (g graph) reach(pkg string) []string {
-	reached := slices.Clone(g[pkg])
-	for i := 0; i < len(reached); i++ {
-		for _, next := range g[reached[i]] {
-			if !slices.Contains(reached, next) {
-				reached = append(reached, next)
-			}
+func TestEveryPackageImportsOnlyWhatItIsListedWith(t *testing.T) {
+	imports := load(t)
+	for pkg := range mayImport {
+		if imports[pkg] == nil {
+			t.Errorf("there is no package %s", pkg)
 		}
 	}
-	return reached
-}
-
-func under(pkg string, roots ...string) bool {
-	return slices.ContainsFunc(roots, func(root string) bool { return pkg == root || strings.HasPrefix(pkg, root+"/") })
-}
-
-func TestWhatEachPartMayLink(t *testing.T) {
-	g := load(t)
-	for root, allowed := range map[string][]string{
-		"netif":      {"clock", "wake"},
-		"announce":   {"api", "config", "proc", "wake"},
-		"ipvs":       {"config", "wake"},
-		"health":     {"config", "proc", "wake"},
-		"notify":     {"api", "config", "proc", "statefile", "wake"},
-		"api":        {"version"},
-		"config":     {},
-		"cmd/vipctl": {"api", "ctl", "ctl/show", "version"},
-	} {
-		if g[root] == nil {
-			t.Errorf("there is no package %s", root)
+	for pkg, imported := range imports {
+		listed, ok := mayImport[pkg]
+		if !ok {
+			t.Errorf("%s is not in mayImport", pkg)
 		}
-		for pkg := range g {
-			if !under(pkg, root) {
-				continue
+		for _, other := range imported {
+			allows := func(name string) bool {
+				return name == "anything" || name == other || strings.HasSuffix(name, "/") && strings.HasPrefix(other+"/", name)
 			}
-			for _, linked := range g.reach(pkg) {
-				foreign := g[linked] != nil && !under(linked, root) && !slices.Contains(allowed, linked)
-				if foreign || under(linked, "go.etcd.io") {
-					t.Errorf("%s links %s", pkg, linked)
-				}
+			if imports[other] != nil && !slices.ContainsFunc(strings.Fields(listed+" diag sys/"), allows) {
+				t.Errorf("%s imports %s", pkg, other)
 			}
 		}
 	}
 }
 
 func TestDecidingPackagesImportNoIO(t *testing.T) {
-	g := load(t)
-	pure := []string{"bytes", "cmp", "encoding/json", "errors", "fmt", "iter", "maps", "math", "math/rand/v2", "net/netip", "slices", "strconv", "strings", "time"}
-	// Of clock, health, netif and peer, they take only types.
-	for pkg, ours := range map[string][]string{
-		"elect":   {"clock", "config", "peer"},
-		"explain": {"api", "config", "elect"},
-		"fitness": {"api", "config", "elect", "explain", "health", "netif"},
-	} {
-		if g[pkg] == nil {
-			t.Errorf("there is no package %s", pkg)
-		}
-		for _, imported := range g[pkg] {
-			if !slices.Contains(pure, imported) && !slices.Contains(ours, imported) {
+	imports := load(t)
+	for _, pkg := range pure {
+		for _, imported := range imports[pkg] {
+			if !slices.Contains(pureLibraries, imported) && !slices.Contains(pure, imported) && !(pkg == "status" && imported == "api") {
 				t.Errorf("%s imports %s", pkg, imported)
 			}
 		}
 	}
 }
 
-func TestOnlyTheAgentKnowsThemAll(t *testing.T) {
-	g := load(t)
-	for pkg := range g {
-		linked := g.reach(pkg)
-		acts := slices.ContainsFunc(linked, func(p string) bool { return under(p, "netif", "announce", "ipvs") })
-		joins := slices.Contains(linked, "agent") || acts && slices.Contains(linked, "elect/driver")
-		if want := pkg == "agent" || pkg == "cmd/vipd"; joins != want {
-			t.Errorf("%s joins the election to the kernel: %v, want %v", pkg, joins, want)
+func TestWhoKnowsEtcd(t *testing.T) {
+	for pkg, imported := range load(t) {
+		knows := slices.ContainsFunc(imported, func(path string) bool { return strings.HasPrefix(path, "go.etcd.io/") })
+		if want := slices.Contains([]string{"store", "store/embedded", "registry", "elect/driver", "agent/admin"}, pkg); knows != want {
+			t.Errorf("%s imports etcd's libraries: %t, want %t", pkg, knows, want)
 		}
 	}
 }

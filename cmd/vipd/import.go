@@ -9,7 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/vipd-project/vipd/internal/config"
-	"github.com/vipd-project/vipd/internal/keepalived"
+	"github.com/vipd-project/vipd/internal/config/keepalived"
 )
 
 func importCommand() *cobra.Command {

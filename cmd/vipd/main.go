@@ -12,7 +12,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/vipd-project/vipd/internal/config"
-	"github.com/vipd-project/vipd/internal/version"
+	"github.com/vipd-project/vipd/internal/sys/version"
 )
 
 // The exit statuses.

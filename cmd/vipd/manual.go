@@ -5,7 +5,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/vipd-project/vipd/internal/manual"
+	"github.com/vipd-project/vipd/internal/config/manual"
 )
 
 // manualCommand is for packaging, which cannot import this package's commands.

@@ -12,7 +12,7 @@ import (
 
 	"github.com/vipd-project/vipd/internal/agent"
 	"github.com/vipd-project/vipd/internal/config"
-	"github.com/vipd-project/vipd/internal/logging"
+	"github.com/vipd-project/vipd/internal/sys/logging"
 )
 
 func runCommand() *cobra.Command {

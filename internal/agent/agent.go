@@ -18,16 +18,16 @@ import (
 	"github.com/vipd-project/vipd/internal/config"
 	"github.com/vipd-project/vipd/internal/elect"
 	"github.com/vipd-project/vipd/internal/elect/driver"
-	"github.com/vipd-project/vipd/internal/farm"
+	"github.com/vipd-project/vipd/internal/elect/peer"
 	"github.com/vipd-project/vipd/internal/health"
-	"github.com/vipd-project/vipd/internal/logging"
 	"github.com/vipd-project/vipd/internal/netif"
 	"github.com/vipd-project/vipd/internal/notify"
-	"github.com/vipd-project/vipd/internal/peer"
 	"github.com/vipd-project/vipd/internal/prober"
 	"github.com/vipd-project/vipd/internal/registry"
-	"github.com/vipd-project/vipd/internal/source"
+	"github.com/vipd-project/vipd/internal/registry/dynaddr"
+	"github.com/vipd-project/vipd/internal/service"
 	"github.com/vipd-project/vipd/internal/store"
+	"github.com/vipd-project/vipd/internal/sys/logging"
 )
 
 // Agent is a running vipd.
@@ -39,12 +39,12 @@ type Agent struct {
 	peers      *peer.Conn // nil for a node that stands alone
 	election   *driver.Driver
 	registry   *registry.Registry
-	sources    *source.Keeper
+	sources    *dynaddr.Keeper
 	checks     *health.Monitor[string]
 	links      *netif.Links
 	guard      *guard
 	addresses  *netif.Addresses
-	farm       *farm.Farm
+	farm       *service.Farm
 	speaker    *bgp.Speaker
 	routes     *route.Table
 	announcers map[config.Method]announce.Announcer

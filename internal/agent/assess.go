@@ -6,15 +6,15 @@ import (
 	"net/netip"
 	"time"
 
+	"github.com/vipd-project/vipd/internal/agent/plan"
 	"github.com/vipd-project/vipd/internal/elect"
-	"github.com/vipd-project/vipd/internal/fitness"
-	"github.com/vipd-project/vipd/internal/source"
+	"github.com/vipd-project/vipd/internal/registry/dynaddr"
 )
 
 // vip is one VIP as this host stands towards it.
 type vip struct {
 	*elect.Want
-	placed fitness.Placement
+	placed plan.Placement
 }
 
 // unseen stands for a VIP before it was added, or after it was removed.
@@ -29,7 +29,7 @@ func (a *Agent) assess() {
 	a.vips = make(map[string]*vip, len(a.cfg.VIPs))
 	for name, rules := range a.cfg.VIPs {
 		v := new(vip)
-		v.Want, v.placed = fitness.Place(rules, a.addressesOf(rules), a.links.Resolve, cmp.Or(old[name], unseen).placed)
+		v.Want, v.placed = plan.Place(rules, a.addressesOf(rules), a.links.Resolve, cmp.Or(old[name], unseen).placed)
 		a.vips[name] = v
 	}
 	a.balance()
@@ -40,11 +40,11 @@ func (a *Agent) assess() {
 		Failover: a.cfg.Failover, Address: a.peerAddress, VIPs: map[string]*elect.Want{},
 		EtcdFull: a.store.Full(),
 	}
-	host := fitness.Facts{Fence: a.guard.err(), Check: a.checks.Result, BGPSession: a.speaker.Established()}
+	host := plan.Facts{Fence: a.guard.err(), Check: a.checks.Result, BGPSession: a.speaker.Established()}
 	for name, v := range a.vips {
 		a.judge(v, cmp.Or(old[name], unseen).Want, host)
-		if source.Supplies(v.Config) && len(v.Addresses) == 0 {
-			a.pending(v.Unfit.Since.Add(source.FirstTurn)) // tending changes then
+		if dynaddr.Supplies(v.Config) && len(v.Addresses) == 0 {
+			a.pending(v.Unfit.Since.Add(dynaddr.FirstTurn)) // tending changes then
 		}
 		if !v.Config.Anycast {
 			wants.VIPs[name] = v.Want
@@ -68,15 +68,15 @@ func (a *Agent) findPeerAddress() {
 }
 
 // judge adds a placed VIP's own facts to the host's, and logs a change in its fitness.
-func (a *Agent) judge(v *vip, old *elect.Want, facts fitness.Facts) {
+func (a *Agent) judge(v *vip, old *elect.Want, facts plan.Facts) {
 	name := v.Config.Name
 	facts.Plumb, facts.Taken = a.serving.failures[name].err, a.taken(v)
 	if r, unfit := a.farm.Unfit(name); unfit {
 		facts.Service = r
 	}
-	v.Unfit = fitness.Unfit(v.Want, facts)
+	v.Unfit = plan.Unfit(v.Want, facts)
 	var changed bool
-	if v.Want, changed = fitness.Settle(v.Want, old, time.Now()); !changed {
+	if v.Want, changed = plan.Settle(v.Want, old, time.Now()); !changed {
 		return
 	}
 	if v.Unfit == nil {
@@ -87,5 +87,5 @@ func (a *Agent) judge(v *vip, old *elect.Want, facts fitness.Facts) {
 }
 
 func (a *Agent) anycastUnfit(v *vip) *elect.Reason {
-	return fitness.Anycast(v.Want, a.cfg.Node, a.drain, a.stopping)
+	return plan.Anycast(v.Want, a.cfg.Node, a.drain, a.stopping)
 }

@@ -5,16 +5,16 @@ import (
 	"errors"
 	"strconv"
 
+	"github.com/vipd-project/vipd/internal/agent/admin"
 	"github.com/vipd-project/vipd/internal/api"
 	"github.com/vipd-project/vipd/internal/api/server"
-	"github.com/vipd-project/vipd/internal/doctor"
-	"github.com/vipd-project/vipd/internal/farm"
-	"github.com/vipd-project/vipd/internal/steer"
+	"github.com/vipd-project/vipd/internal/service"
+	"github.com/vipd-project/vipd/internal/status/doctor"
 )
 
 // backend is the daemon as the control socket and HTTP see it.
 type backend struct {
-	*steer.Steerer
+	*admin.Steerer
 	server.VIPs
 	server.Servers
 	agent *Agent
@@ -22,8 +22,8 @@ type backend struct {
 
 func (a *Agent) backend() *backend {
 	return &backend{
-		Steerer: &steer.Steerer{Store: a.store, Look: a.look, Force: a.election.Force},
-		VIPs:    a.registry, Servers: farm.Commands{Farm: a.farm, Registry: a.registry}, agent: a,
+		Steerer: &admin.Steerer{Store: a.store, Look: a.look, Force: a.election.Force},
+		VIPs:    a.registry, Servers: service.Commands{Farm: a.farm, Registry: a.registry}, agent: a,
 	}
 }
 
@@ -45,7 +45,7 @@ func (b *backend) History(_ context.Context, req api.HistoryRequest) (api.Histor
 	}
 	events := c.Events(req.VIP)
 	if req.VIP != "" && len(events) == 0 {
-		return api.History{}, steer.KnownVIP(c, req.VIP)
+		return api.History{}, admin.KnownVIP(c, req.VIP)
 	}
 	return api.History{Events: events}, nil
 }

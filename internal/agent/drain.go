@@ -6,7 +6,7 @@ import (
 	"path/filepath"
 
 	"github.com/vipd-project/vipd/internal/elect"
-	"github.com/vipd-project/vipd/internal/statefile"
+	"github.com/vipd-project/vipd/internal/sys/statefile"
 )
 
 // A copy of this node's drain record lives in the state directory, because an

@@ -9,9 +9,9 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/vipd-project/vipd/internal/clock"
 	"github.com/vipd-project/vipd/internal/elect"
 	"github.com/vipd-project/vipd/internal/netif"
+	"github.com/vipd-project/vipd/internal/sys/clock"
 )
 
 type fence interface{ Sync([]netif.Hold) error }

@@ -8,7 +8,7 @@ import (
 
 	"github.com/vipd-project/vipd/internal/elect"
 	"github.com/vipd-project/vipd/internal/store"
-	"github.com/vipd-project/vipd/internal/wake"
+	"github.com/vipd-project/vipd/internal/sys/wake"
 )
 
 // work is a stage of the loop. Each sets off those after it.

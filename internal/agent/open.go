@@ -17,17 +17,17 @@ import (
 	"github.com/vipd-project/vipd/internal/config"
 	"github.com/vipd-project/vipd/internal/elect"
 	"github.com/vipd-project/vipd/internal/elect/driver"
-	"github.com/vipd-project/vipd/internal/farm"
+	"github.com/vipd-project/vipd/internal/elect/peer"
 	"github.com/vipd-project/vipd/internal/health"
-	"github.com/vipd-project/vipd/internal/logging"
 	"github.com/vipd-project/vipd/internal/netif"
 	"github.com/vipd-project/vipd/internal/notify"
-	"github.com/vipd-project/vipd/internal/peer"
 	"github.com/vipd-project/vipd/internal/prober"
 	"github.com/vipd-project/vipd/internal/registry"
-	"github.com/vipd-project/vipd/internal/source"
+	"github.com/vipd-project/vipd/internal/registry/dynaddr"
+	"github.com/vipd-project/vipd/internal/service"
 	"github.com/vipd-project/vipd/internal/store"
-	"github.com/vipd-project/vipd/internal/wake"
+	"github.com/vipd-project/vipd/internal/sys/logging"
+	"github.com/vipd-project/vipd/internal/sys/wake"
 )
 
 func standsAlone(cfg *config.Config) bool {
@@ -69,9 +69,9 @@ func open(cfg *config.Config, fence *netif.Fence, log *logging.Log) (*Agent, err
 		config.AnnounceExec: exec.New(log.Logger), config.AnnounceUPnP: upnp.New(log.Logger),
 	}
 	a.registry = registry.New(registry.Options{Store: a.store, File: cfg, Log: log.Logger})
-	a.sources = source.NewKeeper(source.Options{Log: log.Logger, Cluster: cfg.Cluster, Changed: assess, Publish: a.registry.Bind})
+	a.sources = dynaddr.NewKeeper(dynaddr.Options{Log: log.Logger, Cluster: cfg.Cluster, Changed: assess, Publish: a.registry.Bind})
 	a.checks = health.NewMonitor[string](health.Options{Log: log.Logger, Changed: assess, WatchKey: a.store.FollowKey})
-	a.farm = farm.New(farm.Options{Log: log.Logger, Changed: assess, WatchKey: a.store.FollowKey})
+	a.farm = service.New(service.Options{Log: log.Logger, Changed: assess, WatchKey: a.store.FollowKey})
 	a.hooks = notify.NewHooks(notify.HookOptions{Log: log.Logger, StateDir: cfg.StateDir, Changed: plumb})
 	a.templates = notify.NewTemplates(log.Logger, cfg.StateDir)
 	a.prober = prober.New(arp.Probe, assess)

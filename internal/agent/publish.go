@@ -5,15 +5,15 @@ import (
 	"reflect"
 	"time"
 
+	"github.com/vipd-project/vipd/internal/agent/plan"
 	"github.com/vipd-project/vipd/internal/api"
 	"github.com/vipd-project/vipd/internal/config"
 	"github.com/vipd-project/vipd/internal/elect"
-	"github.com/vipd-project/vipd/internal/explain"
-	"github.com/vipd-project/vipd/internal/fitness"
 	"github.com/vipd-project/vipd/internal/netif"
 	"github.com/vipd-project/vipd/internal/registry"
-	"github.com/vipd-project/vipd/internal/source"
-	"github.com/vipd-project/vipd/internal/version"
+	"github.com/vipd-project/vipd/internal/registry/dynaddr"
+	"github.com/vipd-project/vipd/internal/status"
+	"github.com/vipd-project/vipd/internal/sys/version"
 )
 
 // picture is the loop's state for other goroutines. Nothing changes it once it is stored.
@@ -48,12 +48,12 @@ func (p *published) count(cause elect.Cause) {
 	p.moves[string(cause)]++
 }
 
-func (p *picture) cluster(s *elect.Snapshot) *explain.Cluster {
-	return &explain.Cluster{Snapshot: s, Time: time.Now(), Own: p.report, Known: p.known, Died: p.died}
+func (p *picture) cluster(s *elect.Snapshot) *status.Cluster {
+	return &status.Cluster{Snapshot: s, Time: time.Now(), Own: p.report, Known: p.known, Died: p.died}
 }
 
 // look returns what is known now, and a channel that is closed when that may have changed.
-func (a *Agent) look() (*explain.Cluster, <-chan struct{}) {
+func (a *Agent) look() (*status.Cluster, <-chan struct{}) {
 	p := a.picture.Load()
 	return p.cluster(a.election.Snapshot()), p.replaced
 }
@@ -87,7 +87,7 @@ func (a *Agent) publish() {
 	a.observeNodes(nodes, c.Listed)
 	a.render(c, nodes)
 	a.registry.Set(registry.Cluster{Working: c.Listed && a.store.Reachable(), Holdable: c.Holdable()})
-	if tend := source.Tending(c); !maps.Equal(tend, a.published.tending) {
+	if tend := dynaddr.Tending(c); !maps.Equal(tend, a.published.tending) {
 		a.published.tending = tend
 		a.followSources()
 	}
@@ -114,6 +114,6 @@ func (a *Agent) report(s *elect.Snapshot) *elect.Report {
 			r.Serving[name] = served.term
 		}
 	}
-	r.Fit, r.Unfit = fitness.Group(reasons)
+	r.Fit, r.Unfit = plan.Group(reasons)
 	return r
 }

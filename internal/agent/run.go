@@ -11,9 +11,9 @@ import (
 	"github.com/vipd-project/vipd/internal/announce/route"
 	"github.com/vipd-project/vipd/internal/api/server"
 	"github.com/vipd-project/vipd/internal/config"
-	"github.com/vipd-project/vipd/internal/logging"
 	"github.com/vipd-project/vipd/internal/netif"
-	"github.com/vipd-project/vipd/internal/version"
+	"github.com/vipd-project/vipd/internal/sys/logging"
+	"github.com/vipd-project/vipd/internal/sys/version"
 )
 
 const (

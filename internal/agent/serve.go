@@ -5,9 +5,9 @@ import (
 	"net/netip"
 	"time"
 
+	"github.com/vipd-project/vipd/internal/agent/plan"
 	"github.com/vipd-project/vipd/internal/config"
 	"github.com/vipd-project/vipd/internal/elect"
-	"github.com/vipd-project/vipd/internal/fitness"
 	"github.com/vipd-project/vipd/internal/netif"
 	"github.com/vipd-project/vipd/internal/notify"
 )
@@ -158,7 +158,7 @@ func (a *Agent) wantedHolds() map[string]elect.Hold {
 			continue
 		}
 		// With graceful restart, the route must be there before the session opens.
-		if unfit := a.anycastUnfit(v); unfit == nil || unfit.Code == fitness.NoSession {
+		if unfit := a.anycastUnfit(v); unfit == nil || unfit.Code == plan.NoSession {
 			wanted[name] = elect.Hold{VIP: name, Addresses: v.Addresses}
 		}
 	}
@@ -168,7 +168,7 @@ func (a *Agent) wantedHolds() map[string]elect.Hold {
 // dismiss releases a VIP for a reason that is not the election's.
 func (a *Agent) dismiss(s *served) {
 	name := s.Config.Name
-	cause := fitness.Dismissal(cmp.Or(a.vips[name], unseen).Want, a.drain, a.stopping)
+	cause := plan.Dismissal(cmp.Or(a.vips[name], unseen).Want, a.drain, a.stopping)
 	a.release(name, cause)
 	if s.Config.Anycast {
 		a.log.Info("released", "vip", name, "why", cause)

@@ -5,10 +5,10 @@ import (
 	"slices"
 
 	"github.com/vipd-project/vipd/internal/api"
-	"github.com/vipd-project/vipd/internal/doctor"
-	"github.com/vipd-project/vipd/internal/explain"
+	"github.com/vipd-project/vipd/internal/status"
+	"github.com/vipd-project/vipd/internal/status/doctor"
 	"github.com/vipd-project/vipd/internal/store"
-	"github.com/vipd-project/vipd/internal/version"
+	"github.com/vipd-project/vipd/internal/sys/version"
 )
 
 var etcdModes = map[store.Mode]api.EtcdMode{
@@ -41,12 +41,12 @@ func (a *Agent) status() *api.Status {
 		r := a.peers.Rejected()
 		s.Counters.RejectedPackets = api.Counts{"foreign": r.Foreign, "forged": r.Forged, "replayed": r.Replayed, "invalid": r.Invalid}
 	}
-	s.Warnings = slices.Concat(explain.EtcdWarnings(s.Etcd), etcd.Warnings, c.Warnings(s.VIPs), a.farm.Warnings(), a.registry.Warnings(), a.warnings(p))
+	s.Warnings = slices.Concat(status.EtcdWarnings(s.Etcd), etcd.Warnings, c.Warnings(s.VIPs), a.farm.Warnings(), a.registry.Warnings(), a.warnings(p))
 	s.Warnings = append(s.Warnings, doctor.ClusterWarnings(p.cfg, s)...)
 	return s
 }
 
-func etcdStatus(c *explain.Cluster, etcd store.Status) api.Etcd {
+func etcdStatus(c *status.Cluster, etcd store.Status) api.Etcd {
 	e := api.Etcd{
 		Reachable: etcd.Reachable && c.Reachable, Mode: etcdModes[etcd.Mode], MembersUp: etcd.Working,
 		Members: etcd.Members, Latency: api.Duration(etcd.Latency), Error: etcd.Error,

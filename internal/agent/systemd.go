@@ -8,7 +8,7 @@ import (
 
 	"github.com/vipd-project/vipd/internal/config"
 	"github.com/vipd-project/vipd/internal/elect"
-	"github.com/vipd-project/vipd/internal/explain"
+	"github.com/vipd-project/vipd/internal/status"
 )
 
 // notifySystemd does nothing outside systemd, and a failure has no remedy.
@@ -16,7 +16,7 @@ func notifySystemd(state string) { _, _ = daemon.SdNotify(false, state) }
 
 // showRole keeps the line that `systemctl status` shows.
 func (a *Agent) showRole(r *elect.Report) {
-	if role := explain.Role(r, a.store.Reachable()); role != a.published.role {
+	if role := status.Role(r, a.store.Reachable()); role != a.published.role {
 		a.published.role = role
 		notifySystemd("STATUS=" + config.Printable(role))
 	}

@@ -4,11 +4,11 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/vipd-project/vipd/internal/agent/plan"
 	"github.com/vipd-project/vipd/internal/announce"
 	"github.com/vipd-project/vipd/internal/config"
 	"github.com/vipd-project/vipd/internal/elect"
-	"github.com/vipd-project/vipd/internal/explain"
-	"github.com/vipd-project/vipd/internal/fitness"
+	"github.com/vipd-project/vipd/internal/status"
 )
 
 // probe lists the addresses to ask about. It runs when only links can have made a VIP unfit.
@@ -28,8 +28,8 @@ func (a *Agent) probe() {
 }
 
 // observeOwners follows which VIPs have another node's own address.
-func (a *Agent) observeOwners(c *explain.Cluster) {
-	if owned := fitness.Owned(c); !maps.Equal(owned, a.owned) {
+func (a *Agent) observeOwners(c *status.Cluster) {
+	if owned := plan.Owned(c); !maps.Equal(owned, a.owned) {
 		a.owned = owned
 		a.inbox.ask(assessing)()
 	}

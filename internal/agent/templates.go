@@ -4,14 +4,14 @@ import (
 	"slices"
 
 	"github.com/vipd-project/vipd/internal/api"
-	"github.com/vipd-project/vipd/internal/explain"
-	"github.com/vipd-project/vipd/internal/farm"
 	"github.com/vipd-project/vipd/internal/notify"
+	"github.com/vipd-project/vipd/internal/service"
+	"github.com/vipd-project/vipd/internal/status"
 )
 
 // render gives the templates the cluster's state. At a start it waits for etcd
 // and the first checks, or a restart would write a file with no healthy server.
-func (a *Agent) render(c *explain.Cluster, nodes []api.Node) {
+func (a *Agent) render(c *status.Cluster, nodes []api.Node) {
 	if !a.published.rendered && len(a.cfg.Templates) == 0 {
 		return
 	}
@@ -21,7 +21,7 @@ func (a *Agent) render(c *explain.Cluster, nodes []api.Node) {
 	services := a.farm.Services()
 	listed := c.Listed && a.balancing.servers.Servers() != nil
 	if !a.published.rendered {
-		checking := slices.ContainsFunc(services, func(s farm.Service) bool { return s.Checking })
+		checking := slices.ContainsFunc(services, func(s service.Service) bool { return s.Checking })
 		if checking || !listed && a.pending(a.started.Add(a.cfg.Etcd.TTL)) {
 			return
 		}

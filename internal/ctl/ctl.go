@@ -12,7 +12,7 @@ import (
 
 	"github.com/vipd-project/vipd/internal/api"
 	"github.com/vipd-project/vipd/internal/ctl/show"
-	"github.com/vipd-project/vipd/internal/version"
+	"github.com/vipd-project/vipd/internal/sys/version"
 )
 
 // The exit statuses.

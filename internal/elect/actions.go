@@ -4,8 +4,8 @@ import (
 	"net/netip"
 	"time"
 
-	"github.com/vipd-project/vipd/internal/clock"
-	"github.com/vipd-project/vipd/internal/peer"
+	"github.com/vipd-project/vipd/internal/elect/peer"
+	"github.com/vipd-project/vipd/internal/sys/clock"
 )
 
 // Actions is what the Machine wants done.

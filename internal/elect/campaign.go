@@ -5,7 +5,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/vipd-project/vipd/internal/clock"
+	"github.com/vipd-project/vipd/internal/sys/clock"
 )
 
 const (

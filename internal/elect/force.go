@@ -3,7 +3,7 @@ package elect
 import (
 	"fmt"
 
-	"github.com/vipd-project/vipd/internal/clock"
+	"github.com/vipd-project/vipd/internal/sys/clock"
 )
 
 // force is an operator's word that a VIP's holder and witnesses are dead.

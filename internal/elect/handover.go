@@ -3,8 +3,8 @@ package elect
 import (
 	"slices"
 
-	"github.com/vipd-project/vipd/internal/clock"
 	"github.com/vipd-project/vipd/internal/config"
+	"github.com/vipd-project/vipd/internal/sys/clock"
 )
 
 // handover is a holder's wish to give a VIP up. With no heir, the seat is left vacant.

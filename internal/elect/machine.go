@@ -14,9 +14,9 @@ import (
 	"strings"
 	"time"
 
-	"github.com/vipd-project/vipd/internal/clock"
 	"github.com/vipd-project/vipd/internal/config"
-	"github.com/vipd-project/vipd/internal/peer"
+	"github.com/vipd-project/vipd/internal/elect/peer"
+	"github.com/vipd-project/vipd/internal/sys/clock"
 )
 
 const never = clock.Instant(math.MaxInt64)

@@ -3,7 +3,7 @@ package elect
 import (
 	"slices"
 
-	"github.com/vipd-project/vipd/internal/clock"
+	"github.com/vipd-project/vipd/internal/sys/clock"
 )
 
 // membership is the state of this node's own member record.

@@ -7,7 +7,7 @@ import (
 	"slices"
 
 	"github.com/vipd-project/vipd/internal/config"
-	"github.com/vipd-project/vipd/internal/peer"
+	"github.com/vipd-project/vipd/internal/elect/peer"
 )
 
 // placement is where the VIPs are, or are about to be. Nodes with the same

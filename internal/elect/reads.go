@@ -4,7 +4,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/vipd-project/vipd/internal/clock"
+	"github.com/vipd-project/vipd/internal/sys/clock"
 )
 
 // etcdPromise is what linearizable reads have shown. One read covers every VIP:

@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/vipd-project/vipd/internal/config"
-	"github.com/vipd-project/vipd/internal/peer"
+	"github.com/vipd-project/vipd/internal/elect/peer"
 )
 
 // Key prefixes below the cluster's own. docs/formats.md describes each record.

@@ -4,7 +4,7 @@ import (
 	"bytes"
 	"time"
 
-	"github.com/vipd-project/vipd/internal/clock"
+	"github.com/vipd-project/vipd/internal/sys/clock"
 )
 
 // reportDelay gathers a burst of changes into one write, and keeps that write

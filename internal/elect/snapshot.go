@@ -5,9 +5,9 @@ import (
 	"slices"
 	"time"
 
-	"github.com/vipd-project/vipd/internal/clock"
 	"github.com/vipd-project/vipd/internal/config"
-	"github.com/vipd-project/vipd/internal/peer"
+	"github.com/vipd-project/vipd/internal/elect/peer"
+	"github.com/vipd-project/vipd/internal/sys/clock"
 )
 
 // Snapshot is what a Machine knows at one moment. It can be read on any goroutine.

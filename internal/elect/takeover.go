@@ -4,7 +4,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/vipd-project/vipd/internal/clock"
+	"github.com/vipd-project/vipd/internal/sys/clock"
 )
 
 // succession is the state of a VIP whose seat may be about to change hands.

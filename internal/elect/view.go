@@ -7,7 +7,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/vipd-project/vipd/internal/peer"
+	"github.com/vipd-project/vipd/internal/elect/peer"
 )
 
 // Update is one step of the ordered list-then-watch.

@@ -5,8 +5,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/vipd-project/vipd/internal/clock"
-	"github.com/vipd-project/vipd/internal/peer"
+	"github.com/vipd-project/vipd/internal/elect/peer"
+	"github.com/vipd-project/vipd/internal/sys/clock"
 )
 
 // ward is one life that this node gives promises to.

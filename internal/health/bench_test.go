@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/vipd-project/vipd/internal/config"
-	"github.com/vipd-project/vipd/internal/testkit"
+	"github.com/vipd-project/vipd/internal/sys/testkit"
 )
 
 // BenchmarkTCPChecks checks a farm once a second; an iteration is that second.

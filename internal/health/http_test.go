@@ -15,7 +15,7 @@ import (
 	"time"
 
 	"github.com/vipd-project/vipd/internal/config"
-	"github.com/vipd-project/vipd/internal/testkit"
+	"github.com/vipd-project/vipd/internal/sys/testkit"
 )
 
 func site(w http.ResponseWriter, r *http.Request) {

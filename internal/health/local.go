@@ -8,7 +8,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/vipd-project/vipd/internal/proc"
+	"github.com/vipd-project/vipd/internal/sys/proc"
 )
 
 // commandError is a failure from proc, whose text is printable already and may

@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/vipd-project/vipd/internal/config"
-	"github.com/vipd-project/vipd/internal/proc"
+	"github.com/vipd-project/vipd/internal/sys/proc"
 )
 
 // probe asks once, and returns nil for healthy. It returns when ctx ends.

@@ -10,7 +10,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/vipd-project/vipd/internal/config"
-	"github.com/vipd-project/vipd/internal/testkit"
+	"github.com/vipd-project/vipd/internal/sys/testkit"
 )
 
 func TestTCPLeavesNoTimeWait(t *testing.T) {

@@ -12,7 +12,7 @@ import (
 
 	"github.com/vipd-project/vipd/test/lab"
 
-	"github.com/vipd-project/vipd/internal/wake"
+	"github.com/vipd-project/vipd/internal/sys/wake"
 )
 
 // plumbing is a running Addresses, waited on only through its changed callback.

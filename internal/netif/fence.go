@@ -10,7 +10,7 @@ import (
 
 	"github.com/mdlayher/netlink"
 
-	"github.com/vipd-project/vipd/internal/clock"
+	"github.com/vipd-project/vipd/internal/sys/clock"
 )
 
 // Hold lets an address answer until a deadline.

@@ -10,7 +10,7 @@ import (
 	"github.com/google/nftables/expr"
 	"golang.org/x/sys/unix"
 
-	"github.com/vipd-project/vipd/internal/clock"
+	"github.com/vipd-project/vipd/internal/sys/clock"
 )
 
 // In the kernel a gate is a chain with two slots, each a pair of sets:

@@ -6,7 +6,7 @@ import (
 	"net/netip"
 	"testing"
 
-	"github.com/vipd-project/vipd/internal/clock"
+	"github.com/vipd-project/vipd/internal/sys/clock"
 )
 
 // model is what a kernel that follows plans would hold.

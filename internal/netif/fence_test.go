@@ -13,7 +13,7 @@ import (
 
 	"github.com/vipd-project/vipd/internal/announce"
 	"github.com/vipd-project/vipd/internal/announce/arp"
-	"github.com/vipd-project/vipd/internal/clock"
+	"github.com/vipd-project/vipd/internal/sys/clock"
 	"github.com/vipd-project/vipd/test/lab"
 )
 

@@ -11,7 +11,7 @@ import (
 
 	"github.com/mdlayher/netlink"
 
-	"github.com/vipd-project/vipd/internal/wake"
+	"github.com/vipd-project/vipd/internal/sys/wake"
 )
 
 // retryAfter is the wait before trying again what the kernel refused.

@@ -8,7 +8,7 @@ import (
 
 	"github.com/vipd-project/vipd/test/lab"
 
-	"github.com/vipd-project/vipd/internal/wake"
+	"github.com/vipd-project/vipd/internal/sys/wake"
 )
 
 func outcome(link string, err error) string {

@@ -12,7 +12,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/vipd-project/vipd/internal/clock"
+	"github.com/vipd-project/vipd/internal/sys/clock"
 	"github.com/vipd-project/vipd/test/lab"
 )
 

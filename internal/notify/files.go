@@ -7,7 +7,7 @@ import (
 	"path/filepath"
 	"syscall"
 
-	"github.com/vipd-project/vipd/internal/statefile"
+	"github.com/vipd-project/vipd/internal/sys/statefile"
 )
 
 // stage writes data to a hidden file beside target, with target's mode and

@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/vipd-project/vipd/internal/api"
-	"github.com/vipd-project/vipd/internal/proc"
+	"github.com/vipd-project/vipd/internal/sys/proc"
 )
 
 // defaultStopTimeout lets an on_release use all of the default hook_timeout.

@@ -13,8 +13,8 @@ import (
 	"time"
 
 	"github.com/vipd-project/vipd/internal/config"
-	"github.com/vipd-project/vipd/internal/proc"
-	"github.com/vipd-project/vipd/internal/statefile"
+	"github.com/vipd-project/vipd/internal/sys/proc"
+	"github.com/vipd-project/vipd/internal/sys/statefile"
 )
 
 const (

@@ -19,7 +19,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/vipd-project/vipd/internal/config"
-	"github.com/vipd-project/vipd/internal/statefile"
+	"github.com/vipd-project/vipd/internal/sys/statefile"
 )
 
 // ReasonUncleanStop is the VIPD_REASON of an on_release that was left owed.

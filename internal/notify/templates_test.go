@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"github.com/vipd-project/vipd/internal/config"
-	"github.com/vipd-project/vipd/internal/testkit"
+	"github.com/vipd-project/vipd/internal/sys/testkit"
 )
 
 // template is validated unless it has the word "bad", and its notify copies it

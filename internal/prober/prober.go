@@ -13,12 +13,12 @@ import (
 	"sync"
 	"time"
 
+	"github.com/vipd-project/vipd/internal/agent/plan"
 	"github.com/vipd-project/vipd/internal/announce"
 	"github.com/vipd-project/vipd/internal/announce/arp"
 	"github.com/vipd-project/vipd/internal/elect"
-	"github.com/vipd-project/vipd/internal/fitness"
 	"github.com/vipd-project/vipd/internal/netif"
-	"github.com/vipd-project/vipd/internal/wake"
+	"github.com/vipd-project/vipd/internal/sys/wake"
 )
 
 const againAfter = 2 * time.Second
@@ -37,7 +37,7 @@ type Prober struct {
 	served   []netif.Address
 }
 
-var probing = &elect.Reason{Code: fitness.Probing, Text: "asking whether another host has its address"}
+var probing = &elect.Reason{Code: plan.Probing, Text: "asking whether another host has its address"}
 
 // New returns a Prober that calls changed, which must not block, when a verdict changes.
 func New(probe Probe, changed func()) *Prober {
@@ -125,9 +125,9 @@ func (p *Prober) record(asked []announce.Address, answered map[netip.Addr]net.Ha
 		}
 		var verdict *elect.Reason
 		if mac, taken := answered[address.Addr]; taken {
-			verdict = &elect.Reason{Code: fitness.AddressInUse, Text: fmt.Sprintf("%v already answers for %v on %s", mac, address.Addr, address.Link)}
+			verdict = &elect.Reason{Code: plan.AddressInUse, Text: fmt.Sprintf("%v already answers for %v on %s", mac, address.Addr, address.Link)}
 		} else if err != nil {
-			verdict = &elect.Reason{Code: fitness.AddressInUse, Text: "cannot tell whether another host has its address: " + err.Error()}
+			verdict = &elect.Reason{Code: plan.AddressInUse, Text: "cannot tell whether another host has its address: " + err.Error()}
 		}
 		p.verdicts[address] = verdict
 		news = news || (old == nil) != (verdict == nil) || old != nil && old.Text != verdict.Text

@@ -10,10 +10,10 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/vipd-project/vipd/internal/agent/plan"
 	"github.com/vipd-project/vipd/internal/announce"
 	"github.com/vipd-project/vipd/internal/announce/arp"
 	"github.com/vipd-project/vipd/internal/elect"
-	"github.com/vipd-project/vipd/internal/fitness"
 	"github.com/vipd-project/vipd/internal/netif"
 )
 
@@ -53,10 +53,10 @@ func TestAnAddressIsAskedAboutUntilThisHostServesIt(t *testing.T) {
 			expect(t, p, web, want)
 		}
 		p.Set([]announce.Address{web})
-		expect(t, p, web, fitness.Probing)
+		expect(t, p, web, plan.Probing)
 		go func() { _ = p.Run(t.Context()) }()
 		later(false, "")
-		later(true, fitness.AddressInUse)
+		later(true, plan.AddressInUse)
 		later(false, "")
 		p.SetServed([]netif.Address{{Prefix: netip.PrefixFrom(web.Addr, 32), Link: web.Link}})
 		later(true, "")
@@ -70,8 +70,8 @@ func TestAFailureToAskCountsOnlyAgainstItsAddress(t *testing.T) {
 	p, both := New(nil, nil), []announce.Address{web, db}
 	p.Set(both)
 	p.record(both, nil, arp.UnaskedError{web.Addr: errors.New("the link is down")})
-	expect(t, p, web, fitness.AddressInUse)
+	expect(t, p, web, plan.AddressInUse)
 	expect(t, p, db, "")
 	p.record(both, nil, errors.New("no socket"))
-	expect(t, p, db, fitness.AddressInUse)
+	expect(t, p, db, plan.AddressInUse)
 }

@@ -6,8 +6,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/vipd-project/vipd/internal/clock"
 	"github.com/vipd-project/vipd/internal/config"
+	"github.com/vipd-project/vipd/internal/sys/clock"
 )
 
 // defaultReclaimAfter is for bindings that no pool speaks for: those from DNS or DHCP.

@@ -18,7 +18,7 @@ import (
 	"github.com/vipd-project/vipd/internal/config"
 	"github.com/vipd-project/vipd/internal/store"
 	"github.com/vipd-project/vipd/internal/store/storetest"
-	"github.com/vipd-project/vipd/internal/testkit"
+	"github.com/vipd-project/vipd/internal/sys/testkit"
 )
 
 const poolOfTen = "[pool.public]\nranges = ['192.0.2.100-192.0.2.109']\n"

@@ -10,9 +10,9 @@ import (
 
 	clientv3 "go.etcd.io/etcd/client/v3"
 
-	"github.com/vipd-project/vipd/internal/clock"
 	"github.com/vipd-project/vipd/internal/store/storetest"
-	"github.com/vipd-project/vipd/internal/testkit"
+	"github.com/vipd-project/vipd/internal/sys/clock"
+	"github.com/vipd-project/vipd/internal/sys/testkit"
 )
 
 func TestOrphanageCountsOnlyWhileEtcdWorks(t *testing.T) {

@@ -15,7 +15,7 @@ import (
 	"github.com/vipd-project/vipd/internal/api"
 	"github.com/vipd-project/vipd/internal/config"
 	"github.com/vipd-project/vipd/internal/store"
-	"github.com/vipd-project/vipd/internal/wake"
+	"github.com/vipd-project/vipd/internal/sys/wake"
 )
 
 // The codes of the registry's warnings.

@@ -23,7 +23,7 @@ import (
 	"github.com/vipd-project/vipd/internal/config"
 	"github.com/vipd-project/vipd/internal/store"
 	"github.com/vipd-project/vipd/internal/store/storetest"
-	"github.com/vipd-project/vipd/internal/testkit"
+	"github.com/vipd-project/vipd/internal/sys/testkit"
 	"github.com/vipd-project/vipd/test/lab"
 )
 

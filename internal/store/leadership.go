@@ -6,7 +6,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/vipd-project/vipd/internal/wake"
+	"github.com/vipd-project/vipd/internal/sys/wake"
 )
 
 const (

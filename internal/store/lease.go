@@ -10,7 +10,7 @@ import (
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 	clientv3 "go.etcd.io/etcd/client/v3"
 
-	"github.com/vipd-project/vipd/internal/wake"
+	"github.com/vipd-project/vipd/internal/sys/wake"
 )
 
 // A member passes a renewal to the leader that it knows and then waits, however

@@ -14,8 +14,8 @@ import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 
 	"github.com/vipd-project/vipd/internal/api"
-	"github.com/vipd-project/vipd/internal/store/inside"
-	"github.com/vipd-project/vipd/internal/wake"
+	"github.com/vipd-project/vipd/internal/store/embedded"
+	"github.com/vipd-project/vipd/internal/sys/wake"
 )
 
 // ErrNotInside is the answer to a change of members where vipd does not run them.
@@ -58,7 +58,7 @@ func (s *Store) describe(seen survey) []Member {
 			member.PeerURL = m.PeerURLs[0]
 		}
 		for name, address := range s.opts.Etcd.Members {
-			if !member.Started && inside.PeerURL(address) == member.PeerURL {
+			if !member.Started && embedded.PeerURL(address) == member.PeerURL {
 				member.Name = name
 			}
 		}
@@ -79,7 +79,7 @@ func (s *Store) AddMember(ctx context.Context, node string, address netip.AddrPo
 	if address = cmp.Or(address, s.opts.Etcd.Members[node]); !address.IsValid() {
 		return fmt.Errorf("%q is not in etcd.members: put it in the file first", node)
 	}
-	url := inside.PeerURL(address)
+	url := embedded.PeerURL(address)
 	return s.changeMembers(ctx, func(members []Member, sent bool) (bool, error) {
 		for _, m := range members {
 			switch {
@@ -144,7 +144,7 @@ func (s *Store) compareMembers(seen survey) []api.Warning {
 	var warnings []api.Warning
 	members := s.describe(seen)
 	for _, m := range members {
-		if address, ok := s.opts.Etcd.Members[m.Name]; !ok || inside.PeerURL(address) != m.PeerURL {
+		if address, ok := s.opts.Etcd.Members[m.Name]; !ok || embedded.PeerURL(address) != m.PeerURL {
 			warnings = append(warnings, api.Warning{
 				Code:    CodeMembersDiffer,
 				Message: fmt.Sprintf("etcd has the member %s at %s, which etcd.members has not", m.Name, m.PeerURL),

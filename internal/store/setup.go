@@ -11,7 +11,7 @@ import (
 	"slices"
 
 	"github.com/vipd-project/vipd/internal/config"
-	"github.com/vipd-project/vipd/internal/store/inside"
+	"github.com/vipd-project/vipd/internal/store/embedded"
 )
 
 func (s *Store) setUpExternal() error {
@@ -43,7 +43,7 @@ func (s *Store) setUpExternal() error {
 func (s *Store) setUpInside() (err error) {
 	s.mode = ModeInside
 	members := s.opts.Etcd.Members
-	if s.identity, err = inside.LoadIdentity(s.opts.Etcd.SecretFile); err != nil {
+	if s.identity, err = embedded.LoadIdentity(s.opts.Etcd.SecretFile); err != nil {
 		return fmt.Errorf("etcd.secret_file: %w", err)
 	}
 	for _, name := range slices.Sorted(maps.Keys(members)) {
@@ -70,7 +70,7 @@ func (s *Store) setUpAlone() error {
 
 // host makes this node an etcd member, which it reaches without the network.
 func (s *Store) host(dir, address string) {
-	s.member = inside.New(inside.Options{
+	s.member = embedded.New(embedded.Options{
 		Name:     s.opts.Node,
 		Dir:      filepath.Join(s.opts.StateDir, dir),
 		Members:  s.opts.Etcd.Members,

@@ -20,8 +20,8 @@ import (
 	"google.golang.org/grpc/grpclog"
 
 	"github.com/vipd-project/vipd/internal/config"
-	"github.com/vipd-project/vipd/internal/store/inside"
-	"github.com/vipd-project/vipd/internal/wake"
+	"github.com/vipd-project/vipd/internal/store/embedded"
+	"github.com/vipd-project/vipd/internal/sys/wake"
 )
 
 // gRPC would write to standard error what Status says in plain words. Its
@@ -54,9 +54,9 @@ type Store struct {
 	router *router
 	client *clientv3.Client
 
-	files    *tlsFiles        // external etcd only
-	identity *inside.Identity // ModeInside only
-	member   *inside.Member   // nil unless this node runs etcd
+	files    *tlsFiles          // external etcd only
+	identity *embedded.Identity // ModeInside only
+	member   *embedded.Member   // nil unless this node runs etcd
 	avoid    avoidance
 
 	mu       sync.Mutex

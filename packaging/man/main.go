@@ -9,8 +9,8 @@ import (
 	"os/exec"
 	"path/filepath"
 
+	"github.com/vipd-project/vipd/internal/config/manual"
 	"github.com/vipd-project/vipd/internal/ctl"
-	"github.com/vipd-project/vipd/internal/manual"
 )
 
 func main() {

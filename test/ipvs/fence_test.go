@@ -11,8 +11,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/vipd-project/vipd/internal/clock"
 	"github.com/vipd-project/vipd/internal/netif"
+	"github.com/vipd-project/vipd/internal/sys/clock"
 	"github.com/vipd-project/vipd/test/lab"
 )
 

@@ -8,10 +8,10 @@ import (
 	"slices"
 	"time"
 
-	"github.com/vipd-project/vipd/internal/clock"
 	"github.com/vipd-project/vipd/internal/config"
 	"github.com/vipd-project/vipd/internal/elect"
-	"github.com/vipd-project/vipd/internal/peer"
+	"github.com/vipd-project/vipd/internal/elect/peer"
+	"github.com/vipd-project/vipd/internal/sys/clock"
 )
 
 // node is a host: its clock, its configuration and its kernel's fence, which outlives the process.

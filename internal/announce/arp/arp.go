@@ -18,7 +18,7 @@ import (
 
 	"github.com/vipd-project/vipd/internal/announce"
 	"github.com/vipd-project/vipd/internal/api"
-	"github.com/vipd-project/vipd/internal/wake"
+	"github.com/vipd-project/vipd/internal/sys/wake"
 )
 
 // The codes of this package's problems.

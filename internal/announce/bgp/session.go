@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/vipd-project/vipd/internal/announce/bfd"
-	"github.com/vipd-project/vipd/internal/wake"
+	"github.com/vipd-project/vipd/internal/sys/wake"
 )
 
 const (

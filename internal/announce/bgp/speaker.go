@@ -12,7 +12,7 @@ import (
 	"github.com/vipd-project/vipd/internal/announce"
 	"github.com/vipd-project/vipd/internal/announce/bfd"
 	"github.com/vipd-project/vipd/internal/config"
-	"github.com/vipd-project/vipd/internal/wake"
+	"github.com/vipd-project/vipd/internal/sys/wake"
 )
 
 // Speaker keeps a session with each configured peer, whether or not there is

@@ -4,7 +4,7 @@ import (
 	"context"
 
 	"github.com/vipd-project/vipd/internal/announce/bfd"
-	"github.com/vipd-project/vipd/internal/wake"
+	"github.com/vipd-project/vipd/internal/sys/wake"
 )
 
 // watchBFD keeps a BFD session on the current path. It outlasts BGP's tries,

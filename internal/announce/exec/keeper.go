@@ -10,8 +10,8 @@ import (
 
 	"github.com/vipd-project/vipd/internal/announce"
 	"github.com/vipd-project/vipd/internal/api"
-	"github.com/vipd-project/vipd/internal/proc"
-	"github.com/vipd-project/vipd/internal/wake"
+	"github.com/vipd-project/vipd/internal/sys/proc"
+	"github.com/vipd-project/vipd/internal/sys/wake"
 )
 
 // keeper runs one VIP's commands, one at a time.

@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"github.com/vipd-project/vipd/internal/api"
-	"github.com/vipd-project/vipd/internal/version"
+	"github.com/vipd-project/vipd/internal/sys/version"
 )
 
 // maxRequest has room for a VIP with as many addresses as a file may have.

@@ -12,7 +12,7 @@ import (
 	"github.com/vipd-project/vipd/internal/api"
 	"github.com/vipd-project/vipd/internal/api/apitest"
 	"github.com/vipd-project/vipd/internal/api/server"
-	"github.com/vipd-project/vipd/internal/testkit"
+	"github.com/vipd-project/vipd/internal/sys/testkit"
 )
 
 // observed holds db and not web. When stuck, its loop never answers.

@@ -11,10 +11,10 @@ import (
 	"sync"
 	"time"
 
-	"github.com/vipd-project/vipd/internal/clock"
 	"github.com/vipd-project/vipd/internal/elect"
-	"github.com/vipd-project/vipd/internal/peer"
+	"github.com/vipd-project/vipd/internal/elect/peer"
 	"github.com/vipd-project/vipd/internal/store"
+	"github.com/vipd-project/vipd/internal/sys/clock"
 )
 
 // Options are what a Driver needs. None of the functions may block for long or call the Driver.

@@ -9,9 +9,9 @@ import (
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 	clientv3 "go.etcd.io/etcd/client/v3"
 
-	"github.com/vipd-project/vipd/internal/clock"
 	"github.com/vipd-project/vipd/internal/elect"
 	"github.com/vipd-project/vipd/internal/store"
+	"github.com/vipd-project/vipd/internal/sys/clock"
 )
 
 // follow feeds the Machine the one list-then-watch, and starts it again when asked.

@@ -10,9 +10,9 @@ import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 	"go.etcd.io/etcd/client/v3/concurrency"
 
-	"github.com/vipd-project/vipd/internal/clock"
 	"github.com/vipd-project/vipd/internal/elect"
-	"github.com/vipd-project/vipd/internal/wake"
+	"github.com/vipd-project/vipd/internal/sys/clock"
+	"github.com/vipd-project/vipd/internal/sys/wake"
 )
 
 const (

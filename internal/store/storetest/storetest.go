@@ -8,7 +8,7 @@ import (
 	"testing"
 
 	"github.com/vipd-project/vipd/internal/store"
-	"github.com/vipd-project/vipd/internal/testkit"
+	"github.com/vipd-project/vipd/internal/sys/testkit"
 )
 
 // New returns a working Store on an empty etcd of its own, which opens no network

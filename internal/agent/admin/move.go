@@ -1,0 +1,190 @@
+package admin
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	clientv3 "go.etcd.io/etcd/client/v3"
+
+	"github.com/vipd-project/vipd/internal/api"
+	"github.com/vipd-project/vipd/internal/config"
+	"github.com/vipd-project/vipd/internal/elect"
+	"github.com/vipd-project/vipd/internal/status"
+)
+
+// Move hands a VIP over, to a given node or else to the best placed.
+func (s *Steerer) Move(ctx context.Context, req api.MoveRequest) (api.Move, error) {
+	c, err := s.current(ctx)
+	if err == nil {
+		err = electedVIP(c, req.VIP)
+	}
+	if err != nil {
+		return api.Move{}, err
+	}
+	move := api.Move{VIP: req.VIP, From: c.Holder(req.VIP), To: cmp.Or(req.Node, standby(c, req.VIP))}
+	switch {
+	case move.From == "":
+		return move, fmt.Errorf("nobody holds %s; see vipctl why %[1]s", req.VIP)
+	case move.To == "":
+		return move, fmt.Errorf("no other node can hold %s: %s", req.VIP, obstacles(c, req.VIP, move.From))
+	case move.To == move.From:
+		_, err = s.await(ctx, func(c *status.Cluster) error { return arrived(c, move, 0) })
+		return move, err
+	}
+	if err := knownNode(c, move.To); err != nil {
+		return move, err
+	}
+	if unfit := c.Unfit(move.To, req.VIP); unfit != nil {
+		return move, fmt.Errorf("%s cannot hold %s: %s", move.To, req.VIP, unfit.Text)
+	}
+	return move, s.request(ctx, c, []api.Move{move}, elect.Moved)
+}
+
+// standby returns the best-placed other node that is fit, or "".
+func standby(c *status.Cluster, vip string) string {
+	// A node that the last move displaced is fit before it campaigns again.
+	for _, node := range slices.Concat(c.Successors([]*config.VIP{c.Rules(vip)})[vip], c.NodeNames()) {
+		if node != c.Holder(vip) && c.Unfit(node, vip) == nil {
+			return node
+		}
+	}
+	return ""
+}
+
+// hindrance is Unfit, with the silence that comes before a dead node's session lapses.
+func hindrance(c *status.Cluster, node, vip string) *elect.Reason {
+	unfit := c.Unfit(node, vip)
+	if unfit == nil && c.Silent(node) {
+		return &elect.Reason{Code: elect.NodeDown, Text: "it does not answer beats"}
+	}
+	return unfit
+}
+
+// obstacles says what keeps each node but one from a VIP.
+func obstacles(c *status.Cluster, vip, except string) string {
+	var texts []string
+	for _, node := range c.NodeNames() {
+		if unfit := hindrance(c, node, vip); node != except && unfit != nil {
+			texts = append(texts, fmt.Sprintf("%s (%s)", node, unfit.Text))
+		}
+	}
+	return cmp.Or(api.Few(texts), "there is no other node")
+}
+
+// Rebalance spreads the VIPs evenly, within their rules.
+func (s *Steerer) Rebalance(ctx context.Context) (api.Moves, error) {
+	if _, err := s.current(ctx); err != nil {
+		return api.Moves{}, err
+	}
+	// The plan is made from the campaigns, so give those that are on their way a moment.
+	queueing, cancel := context.WithTimeout(ctx, settling)
+	defer cancel()
+	c, _ := s.await(queueing, allQueued)
+
+	var moves []api.Move
+	plan := c.Rebalance(c.AllRules())
+	for _, vip := range slices.Sorted(maps.Keys(plan)) {
+		if from := c.Holder(vip); from != "" {
+			moves = append(moves, api.Move{VIP: vip, From: from, To: plan[vip]})
+		}
+	}
+	return api.Moves{Moves: moves}, s.request(ctx, c, moves, elect.Rebalanced)
+}
+
+func allQueued(c *status.Cluster) error {
+	for _, vip := range c.VIPNames() {
+		for node := range c.Members {
+			queued := slices.ContainsFunc(c.Campaigns[vip], func(k *elect.Campaign) bool { return k.Node == node })
+			if !queued && !c.Rules(vip).Anycast && c.Unfit(node, vip) == nil {
+				return fmt.Errorf("%s is not campaigning for %s yet", node, vip)
+			}
+		}
+	}
+	return nil
+}
+
+// request asks the holders for moves, and waits until the new holders answer.
+func (s *Steerer) request(ctx context.Context, c *status.Cluster, moves []api.Move, cause elect.Cause) error {
+	// The requests hang on a lease of their own, so that none is obeyed after we have given up.
+	const leaseSeconds = 60
+	client := s.Store.Client()
+	lease, err := client.Grant(ctx, leaseSeconds)
+	if err != nil {
+		return s.Store.Explain(err)
+	}
+	defer func() {
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Second)
+		defer cancel()
+		_, _ = client.Revoke(ctx, lease.ID) // it lapses anyway
+	}()
+	ops := make([]clientv3.Op, len(moves))
+	terms := make([]uint64, len(moves))
+	for i, m := range moves {
+		if seat := c.Seats[m.VIP]; seat != nil {
+			terms[i] = seat.Term
+		}
+		value := elect.Encode(elect.Request{To: m.To, Term: terms[i], Cause: cause})
+		ops[i] = clientv3.OpPut(s.Store.Prefix()+elect.RequestPrefix+m.VIP, string(value), clientv3.WithLease(lease.ID))
+	}
+	if err := s.commit(ctx, ops...); err != nil {
+		return err
+	}
+	_, err = s.await(ctx, func(c *status.Cluster) error {
+		for i, m := range moves {
+			if err := arrived(c, m, terms[i]); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+	return err
+}
+
+func arrived(c *status.Cluster, m api.Move, term uint64) error {
+	holder, seat := c.Holder(m.VIP), c.Seats[m.VIP]
+	switch unfit := c.Unfit(m.To, m.VIP); {
+	case c.Serves(m.To, m.VIP):
+		return nil
+	case holder == m.To || !c.Serves(holder, m.VIP):
+		return fmt.Errorf("%s does not answer for %s yet", m.To, m.VIP)
+	case seat != nil && seat.Term != term:
+		return failure{fmt.Errorf("%s is on %s, not %s, because %s", m.VIP, holder, m.To, seat.Why.Text())}
+	case unfit != nil && unfit.Code != status.Starting:
+		return failure{fmt.Errorf("%s stays on %s, because %s cannot hold it: %s", m.VIP, holder, m.To, unfit.Text)}
+	}
+	return fmt.Errorf("%s stays on %s, which gets no answer from %s", m.VIP, holder, m.To)
+}
+
+// Takeover takes a VIP here, on the operator's word that its holder and witnesses are dead.
+func (s *Steerer) Takeover(ctx context.Context, req api.TakeoverRequest) (api.Move, error) {
+	c, _ := s.Look()
+	move := api.Move{VIP: req.VIP, To: c.Node}
+	if seat := c.Seats[req.VIP]; seat != nil {
+		move.From = seat.Holder
+	}
+	// A VIP that has left every file may still have a seat to free.
+	if err := electedVIP(c, req.VIP); err != nil && move.From == "" {
+		return move, err
+	}
+	if err := s.Force(req.VIP); err != nil {
+		return move, err
+	}
+	_, err := s.await(ctx, func(c *status.Cluster) error {
+		holder := c.Holder(req.VIP)
+		switch {
+		case c.Serves(c.Node, req.VIP):
+			return nil
+		case holder != move.From && c.Serves(holder, req.VIP):
+			return failure{fmt.Errorf("%s took %s first", holder, req.VIP)}
+		case c.Seats[req.VIP] != nil && c.Seats[req.VIP].Vacant() && c.Standings[req.VIP].Unfit != nil:
+			move.To = ""
+			return nil
+		}
+		return fmt.Errorf("%s does not answer for %s yet", c.Node, req.VIP)
+	})
+	return move, err
+}

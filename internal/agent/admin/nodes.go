@@ -1,0 +1,177 @@
+package admin
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	clientv3 "go.etcd.io/etcd/client/v3"
+
+	"github.com/vipd-project/vipd/internal/api"
+	"github.com/vipd-project/vipd/internal/elect"
+	"github.com/vipd-project/vipd/internal/status"
+)
+
+// node returns the cluster as it is now, and the node meant: this one, if none is named.
+func (s *Steerer) node(ctx context.Context, name string) (*status.Cluster, string, error) {
+	c, err := s.current(ctx)
+	if err != nil {
+		return nil, "", err
+	}
+	name = cmp.Or(name, c.Node)
+	return c, name, knownNode(c, name)
+}
+
+func (s *Steerer) drainKey(node string) string { return s.Store.Prefix() + elect.DrainPrefix + node }
+
+// Drain takes a node out of service, and waits until its VIPs are served elsewhere.
+// Unless forced, a drain that fails is undone, so that it leaves no VIP unserved.
+func (s *Steerer) Drain(ctx context.Context, req api.DrainRequest) (api.Moves, error) {
+	c, node, err := s.node(ctx, req.Node)
+	if err != nil {
+		return api.Moves{}, err
+	}
+	if !req.Force {
+		// A busy node is silent for a moment, and a dead one for good.
+		moment, cancel := context.WithTimeout(ctx, settling)
+		defer cancel()
+		if c, err = s.await(moment, func(c *status.Cluster) error { return spared(c, node) }); err != nil {
+			return api.Moves{}, spared(c, node) // without "gave up waiting"
+		}
+	}
+	result := api.Moves{Node: node}
+	for _, vip := range c.VIPNames() {
+		if c.Holder(vip) == node {
+			result.Moves = append(result.Moves, api.Move{VIP: vip, From: node})
+		}
+	}
+	fresh := c.Drains[node] == nil
+	if fresh || req.Force && !c.Drains[node].Force {
+		// Two drains at once must not each count on the other's node.
+		unchanged := clientv3.Compare(clientv3.ModRevision(s.drainKey("")), "<", c.Revision+1).WithPrefix()
+		put := clientv3.OpPut(s.drainKey(node), string(elect.Encode(elect.Drain{Since: time.Now().UTC(), Force: req.Force})))
+		resp, err := s.Store.Client().Txn(ctx).If(unchanged).Then(put).Commit()
+		if err != nil {
+			return result, s.Store.Explain(err)
+		}
+		if !resp.Succeeded {
+			return s.Drain(ctx, req)
+		}
+	}
+	_, err = s.await(ctx, func(c *status.Cluster) error { return drained(c, node, result.Moves, req.Force) })
+	if err != nil && fresh && !req.Force {
+		return result, s.undoDrain(ctx, node, err)
+	}
+	return result, err
+}
+
+func (s *Steerer) undoDrain(ctx context.Context, node string, cause error) error {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), etcdPatience)
+	defer cancel()
+	if err := s.commit(ctx, clientv3.OpDelete(s.drainKey(node))); err != nil {
+		return fmt.Errorf("%w; %s is still drained: %w", cause, node, err)
+	}
+	return fmt.Errorf("%w; %s is back in service", cause, node)
+}
+
+// spared returns nil if each VIP that the node could hold has another node to go to.
+func spared(c *status.Cluster, node string) error {
+	for _, vip := range c.VIPNames() {
+		if c.Unfit(node, vip) != nil || fitElsewhere(c, vip, node) {
+			continue
+		}
+		err := fmt.Errorf("%s is the last node fit to hold %s: %s; --force drains it all the same", node, vip, obstacles(c, vip, node))
+		if slices.ContainsFunc(c.NodeNames(), func(other string) bool { return c.Silent(other) && c.Unfit(other, vip) == nil }) {
+			return err
+		}
+		return failure{err}
+	}
+	return nil
+}
+
+func fitElsewhere(c *status.Cluster, vip, except string) bool {
+	return slices.ContainsFunc(c.NodeNames(), func(node string) bool {
+		unfit := hindrance(c, node, vip)
+		// A node that is held back takes a VIP that nobody else will.
+		return node != except && (unfit == nil || unfit.Code == elect.HeldBack)
+	})
+}
+
+// drained returns nil once the node serves nothing, and notes where its VIPs went.
+func drained(c *status.Cluster, node string, moves []api.Move, force bool) error {
+	for _, m := range moves {
+		if !force && !fitElsewhere(c, m.VIP, node) && (c.Holder(m.VIP) == node || !c.Serves(c.Holder(m.VIP), m.VIP)) {
+			return failure{fmt.Errorf("no other node took %s: %s", m.VIP, obstacles(c, m.VIP, node))}
+		}
+	}
+	if r := c.Report(node); c.Drains[node] == nil || c.Alive(node) && r != nil && len(r.Serving) > 0 {
+		return fmt.Errorf("%s has not let go of everything yet", node)
+	}
+	for i, m := range moves {
+		switch holder := c.Holder(m.VIP); {
+		case holder != node && c.Serves(holder, m.VIP):
+			moves[i].To = holder
+		case !force || holder == node || fitElsewhere(c, m.VIP, node):
+			return fmt.Errorf("no other node answers for %s yet", m.VIP)
+		}
+	}
+	return nil
+}
+
+// Resume puts a drained node back, and waits until it knows.
+func (s *Steerer) Resume(ctx context.Context, req api.NodeRequest) (api.Moves, error) {
+	c, node, err := s.node(ctx, req.Node)
+	if err != nil {
+		return api.Moves{}, err
+	}
+	result := api.Moves{Node: node}
+	unheld := slices.DeleteFunc(c.VIPNames(), func(vip string) bool { return c.Holder(vip) != "" })
+	if err := s.commit(ctx, clientv3.OpDelete(s.drainKey(node))); err != nil {
+		return result, err
+	}
+	_, err = s.await(ctx, func(c *status.Cluster) error {
+		r := c.Report(node)
+		if c.Drains[node] != nil || c.Alive(node) && r != nil && slices.ContainsFunc(r.Unfit, func(u elect.Unfit) bool { return u.Code == elect.NodeDrained }) {
+			return fmt.Errorf("%s has not resumed yet", node)
+		}
+		result.Moves = nil
+		for _, vip := range unheld {
+			holder := c.Holder(vip)
+			if c.Unfit(node, vip) != nil || c.Stranded(vip) {
+				continue
+			}
+			if !c.Serves(cmp.Or(holder, node), vip) {
+				return fmt.Errorf("%s has resumed, but nobody answers for %s yet", node, vip)
+			}
+			if holder != "" {
+				result.Moves = append(result.Moves, api.Move{VIP: vip, To: holder})
+			}
+		}
+		return nil
+	})
+	return result, err
+}
+
+// Forget has erase delete a dead node's records, given the VIPs that it had. A seat
+// that names the node stays: only a takeover can tell that it has stopped answering.
+func (s *Steerer) Forget(ctx context.Context, name string, erase func(node string, vips []string) error) error {
+	c, node, err := s.node(ctx, name)
+	if err != nil {
+		return err
+	}
+	if c.Alive(node) {
+		return fmt.Errorf("%s is alive; stop vipd there first", node)
+	}
+	if err := erase(node, c.Report(node).VIPs()); err != nil {
+		return err
+	}
+	_, err = s.await(ctx, func(c *status.Cluster) error {
+		if c.Reports[node] != nil && !c.Alive(node) {
+			return fmt.Errorf("%s has not caught up with etcd", c.Node)
+		}
+		return nil
+	})
+	return err
+}

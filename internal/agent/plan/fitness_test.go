@@ -1,0 +1,146 @@
+package plan
+
+import (
+	"errors"
+	"net/netip"
+	"reflect"
+	"testing"
+	"time"
+
+	"github.com/vipd-project/vipd/internal/api"
+	"github.com/vipd-project/vipd/internal/config"
+	"github.com/vipd-project/vipd/internal/elect"
+	"github.com/vipd-project/vipd/internal/health"
+	"github.com/vipd-project/vipd/internal/netif"
+	"github.com/vipd-project/vipd/internal/status/statustest"
+)
+
+var addr = statustest.Address
+
+func code(r *elect.Reason) elect.Code {
+	if r == nil {
+		return ""
+	}
+	return r.Code
+}
+
+func TestEachFaultShowsOnceThoseBeforeItAreMended(t *testing.T) {
+	rules := &config.VIP{RequireChecks: []string{"app"}, Announce: []config.Method{config.AnnounceBGP}}
+	v := &elect.Want{Config: rules, Unfit: &elect.Reason{Code: "link-down"}}
+	var check health.Result
+	f := Facts{
+		Fence: errors.New("refused"), Plumb: errors.New("refused"), Check: func(string) health.Result { return check },
+		Service: api.Reason{Code: "service-down"}, Taken: &elect.Reason{Code: AddressInUse},
+	}
+	for _, step := range []struct {
+		want elect.Code
+		mend func()
+	}{
+		{"link-down", func() { v.Unfit = nil }},
+		{FenceFailed, func() { rules.Anycast = true }}, // which needs no fence
+		{PlumbFailed, func() { f.Plumb = nil }},
+		{NoAddress, func() { v.Addresses = []netip.Addr{addr} }},
+		{CheckFailing, func() { check.Known = true }},
+		{CheckFailing, func() { check.Passing = true }},
+		{"service-down", func() { f.Service = api.Reason{} }},
+		{AddressInUse, func() { f.Taken = nil }},
+		{NoSession, func() { f.BGPSession = true }},
+		{"", func() { f.BGPSession, rules.Announce = false, append(rules.Announce, config.AnnounceARP) }},
+		{"", func() {}},
+	} {
+		if got := Unfit(v, f); code(got) != step.want {
+			t.Fatalf("got %v, want %q", got, step.want)
+		}
+		step.mend()
+	}
+}
+
+func TestAnAddressKeepsAFailedLinkUnlessItIsTheHostsOwn(t *testing.T) {
+	addresses := []config.Address{{Prefix: netip.PrefixFrom(addr, 32)}}
+	v, before := Place(&config.VIP{}, addresses, func(netip.Addr, string, bool) (string, error) { return "eth0", nil }, nil)
+	if v.Unfit != nil || before[addr].Link != "eth0" {
+		t.Fatalf("got %v and %v", v.Unfit, before)
+	}
+	for reason, link := range map[netif.Reason]string{netif.NoCarrier: "eth0", netif.HostAddress: ""} {
+		fail := func(netip.Addr, string, bool) (string, error) { return "", &netif.UnusableError{Reason: reason} }
+		if v, placed := Place(v.Config, addresses, fail, before); code(v.Unfit) != elect.Code(reason) || placed[addr].Link != link {
+			t.Errorf("%s: got %v and %v", reason, v.Unfit, placed)
+		}
+		if _, placed := Place(v.Config, addresses, fail, nil); len(placed) > 0 {
+			t.Errorf("%s: a new VIP got %v", reason, placed)
+		}
+	}
+}
+
+func TestAReasonKeepsItsDateWhileItLasts(t *testing.T) {
+	rules, start := &config.VIP{}, time.Unix(1000, 0)
+	failing := func(addresses ...netip.Addr) *elect.Want {
+		return &elect.Want{Config: rules, Addresses: addresses, Unfit: &elect.Reason{Code: CheckFailing}}
+	}
+	first, changed := Settle(failing(), nil, start)
+	if !changed || !first.Unfit.Since.Equal(start) {
+		t.Fatalf("at first: got %v, changed %v", first.Unfit, changed)
+	}
+	later := start.Add(time.Hour)
+	if v, changed := Settle(failing(), first, later); changed || v != first {
+		t.Errorf("the same again: got %v, changed %v", v, changed)
+	}
+	if v, changed := Settle(failing(addr), first, later); changed || v == first || !v.Unfit.Since.Equal(start) {
+		t.Errorf("with another address: got %v, changed %v", v, changed)
+	}
+	if v, changed := Settle(&elect.Want{Config: rules}, first, later); !changed || v.Unfit != nil {
+		t.Errorf("mended: got %v, changed %v", v, changed)
+	}
+}
+
+func TestAnycastHeedsWhatTheElectionWould(t *testing.T) {
+	v := &elect.Want{Config: &config.VIP{Nodes: []string{"a"}}, Unfit: &elect.Reason{Code: NoSession}}
+	for want, got := range map[elect.Code]*elect.Reason{
+		elect.Stopping:    Anycast(v, "b", &elect.Drain{}, true),
+		elect.NotListed:   Anycast(v, "b", &elect.Drain{}, false),
+		elect.NodeDrained: Anycast(v, "a", &elect.Drain{}, false),
+		NoSession:         Anycast(v, "a", nil, false),
+	} {
+		if code(got) != want {
+			t.Errorf("got %v, want %s", got, want)
+		}
+	}
+}
+
+func TestAReportSaysEachReasonOnce(t *testing.T) {
+	app, db := elect.Reason{Code: CheckFailing, Text: "app"}, elect.Reason{Code: CheckFailing, Text: "db"}
+	appLater := elect.Reason{Code: CheckFailing, Text: "app", Since: time.Unix(1, 0)}
+	fit, unfit := Group(map[string]*elect.Reason{"a": &app, "b": nil, "c": &db, "d": &appLater, "e": nil})
+	want := []elect.Unfit{{Reason: app, VIPs: []string{"a", "d"}}, {Reason: db, VIPs: []string{"c"}}}
+	if !reflect.DeepEqual(fit, []string{"b", "e"}) || !reflect.DeepEqual(unfit, want) {
+		t.Errorf("got %v and %v", fit, unfit)
+	}
+}
+
+func TestAPeerAddressIsOwnedOnlyIfItsNodeRefusesTheVIP(t *testing.T) {
+	c := statustest.New("a")
+	c.Reports["b"].Address = netip.AddrPortFrom(addr, 1)
+	c.Fail("b")
+	if owned := Owned(c.Cluster); len(owned) > 0 {
+		t.Errorf("with b merely using the address: got %v", owned)
+	}
+	c.Reports["b"].Unfit[0].Code = elect.Code(netif.HostAddress)
+	if owned := Owned(c.Cluster); owned["web"].Code != NodeAddress {
+		t.Errorf("with b refusing it: got %v", owned)
+	}
+}
+
+func TestOnlyAnAnycastVIPIsDismissedForADrain(t *testing.T) {
+	unfit := &elect.Reason{Code: CheckFailing}
+	anycast := &elect.Want{Config: &config.VIP{Anycast: true}, Unfit: unfit}
+	for want, got := range map[elect.Cause]elect.Cause{
+		elect.Stopped:     Dismissal(anycast, &elect.Drain{}, true),
+		elect.Drained:     Dismissal(anycast, &elect.Drain{}, false),
+		elect.BecameUnfit: Dismissal(&elect.Want{Config: &config.VIP{}, Unfit: unfit}, &elect.Drain{}, false),
+		elect.Removed:     Dismissal(nil, &elect.Drain{}, false),
+	} {
+		if got != want {
+			t.Errorf("got %s, want %s", got, want)
+		}
+	}
+}

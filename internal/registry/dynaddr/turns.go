@@ -1,0 +1,44 @@
+package dynaddr
+
+import (
+	"slices"
+	"time"
+
+	"github.com/vipd-project/vipd/internal/config"
+	"github.com/vipd-project/vipd/internal/elect"
+	"github.com/vipd-project/vipd/internal/status"
+)
+
+// FirstTurn is how long the first candidate alone tries to get a VIP an address.
+// Its link, or its way to the server, may be what is broken.
+const FirstTurn = 10 * time.Second
+
+var bystanders = []elect.Code{elect.NodeDown, elect.NotConfigured, elect.NotListed}
+
+// Supplies reports whether a VIP's addresses come from DNS or DHCP.
+func Supplies(v *config.VIP) bool { return v.Resolve != "" || v.DHCP != nil }
+
+// Tending returns the VIPs whose DNS name or DHCP lease this node looks after:
+// those that it holds and, if it is the first by name, those that no live node
+// does. An answer that no node can use must still be followed to the next.
+// Where the first gets no answer in time, the others try as well.
+func Tending(c *status.Cluster) map[string]bool {
+	tend := map[string]bool{}
+	for name, want := range c.Known {
+		if !Supplies(want.Config) || !c.Listed {
+			continue
+		}
+		if holder := c.Holder(name); holder != "" && c.Alive(holder) {
+			tend[name] = holder == c.Node
+			continue
+		}
+		candidates := slices.DeleteFunc(c.NodeNames(), func(node string) bool {
+			unfit := c.Unfit(node, name)
+			return unfit != nil && slices.Contains(bystanders, unfit.Code)
+		})
+		place := slices.Index(candidates, c.Node)
+		overdue := len(want.Addresses) == 0 && want.Unfit != nil && !c.Time.Before(want.Unfit.Since.Add(FirstTurn))
+		tend[name] = place == 0 || place > 0 && overdue
+	}
+	return tend
+}

@@ -1,0 +1,43 @@
+package dynaddr
+
+import (
+	"testing"
+	"time"
+
+	"github.com/vipd-project/vipd/internal/elect"
+	"github.com/vipd-project/vipd/internal/status/statustest"
+)
+
+func TestWhoTendsASource(t *testing.T) {
+	type cluster = statustest.Cluster
+	without := func(d time.Duration) func(cluster) {
+		return func(c cluster) {
+			c.Seat("", elect.Vacant)
+			c.Known["web"].Addresses, c.Known["web"].Unfit = nil, &elect.Reason{Since: c.Time.Add(-d)}
+		}
+	}
+	for name, story := range map[string]struct {
+		change func(cluster)
+		want   string
+	}{
+		"the holder":                     {func(c cluster) { c.Seat("c", elect.Moved) }, "c"},
+		"the first, even if unfit":       {func(c cluster) { c.Seat("", elect.Vacant); c.Fail("a") }, "a"},
+		"the first during its turn":      {without(FirstTurn - time.Second), "a"},
+		"all after it":                   {without(FirstTurn), "abc"},
+		"not one without the VIP":        {func(c cluster) { c.Seat("", elect.Vacant); c.Reports["a"].Fit = nil }, "b"},
+		"none before etcd is read":       {func(c cluster) { c.Listed = false }, ""},
+		"none where addresses are fixed": {func(c cluster) { c.Known["web"].Config.Resolve = "" }, ""},
+	} {
+		var got string
+		for _, node := range []string{"a", "b", "c"} {
+			c := statustest.New(node)
+			c.Known["web"].Config.Resolve = "api.example"
+			if story.change(c); Tending(c.Cluster)["web"] {
+				got += node
+			}
+		}
+		if got != story.want {
+			t.Errorf("%s: got %q, want %q", name, got, story.want)
+		}
+	}
+}

@@ -1,0 +1,148 @@
+package status_test
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/vipd-project/vipd/internal/elect"
+	"github.com/vipd-project/vipd/internal/status/statustest"
+)
+
+type cluster = statustest.Cluster
+
+// summary gives web's state here, its holder and standby, each node's reason, and the warnings.
+func summary(c cluster) string {
+	vips := c.VIPs()
+	if len(vips) == 0 {
+		return "no VIP"
+	}
+	v := vips[0]
+	var reasons, warnings []string
+	for _, candidate := range v.Candidates {
+		reasons = append(reasons, candidate.Reason.Code)
+	}
+	for _, w := range c.Warnings(vips) {
+		warnings = append(warnings, w.Code)
+	}
+	return fmt.Sprintf("%s served=%v %s>%s %v %v", v.State, v.Served, v.Holder, v.Standby, reasons, warnings)
+}
+
+func TestWhoAndWhy(t *testing.T) {
+	lacksWeb := func(c cluster) { c.Known, c.Own.Fit = nil, nil }
+	for _, tc := range []struct {
+		name, self string
+		spoil      func(cluster)
+		want       string
+	}{
+		{"on the holder", "a", func(cluster) {}, "holding served=true a>b [first-holder standby standby] []"},
+		{"on a standby", "c", func(cluster) {}, "standby served=true a>b [first-holder standby standby] []"},
+		{"a failing check", "b", func(c cluster) { c.Fail("b") }, "unfit served=true a>c [first-holder check-failing standby] [check-failing]"},
+		{"drained", "c", func(c cluster) { c.Drains["b"] = &elect.Drain{} }, "standby served=true a>c [first-holder drained standby] []"},
+		{"just restarted", "c", func(c cluster) { c.Members["b"].Life = 9 }, "standby served=true a>c [first-holder starting standby] []"},
+		{"a dead holder", "b", func(c cluster) { c.Kill("a") }, "standby served=false >b [down taking-over taking-over] [node-down]"},
+		{
+			"no quorum", "a", func(c cluster) { c.Standings["web"] = elect.Standing{} },
+			"waiting served=false a>b [no-quorum standby standby] []",
+		},
+		{
+			"an earlier term's word", "b", func(c cluster) { c.Seats["web"].Term++ },
+			"standby served=false a>b [not-answering standby standby] []",
+		},
+		{
+			"none fit", "b", func(c cluster) { c.Fail("a", "b"); c.Kill("c"); c.Seat("", elect.BecameUnfit) },
+			"unfit served=false > [check-failing check-failing down] [check-failing check-failing node-down no-fit-node]",
+		},
+		{
+			"stranded", "c", func(c cluster) { c.Seats["web"].Witnesses = []string{"b"}; c.Kill("a", "b") },
+			"standby served=false >c [down down stranded] [node-down node-down stranded]",
+		},
+		{
+			"no etcd, holder heard", "b", func(c cluster) { c.Reachable, c.Peers["a"] = false, elect.Peer{Heard: true} },
+			"standby served=true a>b [first-holder standby standby] []",
+		},
+		{
+			"no etcd, holder silent", "b", func(c cluster) { c.Reachable = false },
+			"standby served=false a>b [unheard standby standby] []",
+		},
+		{
+			"a blocked port", "a", func(c cluster) { c.Peers["c"] = elect.Peer{Silent: true, Blocked: true} },
+			"holding served=true a>b [first-holder standby standby] [peer-port-blocked]",
+		},
+		{
+			"a newer release's seat", "b", func(c cluster) { c.Seats["web"] = &elect.Seat{} },
+			"standby served=false >a [unknown-format unknown-format unknown-format] [unknown-format]",
+		},
+		{
+			"another VIP's address", "a", func(c cluster) { c.Claims[statustest.Address].VIP = "old" },
+			"holding served=true a>b [first-holder standby standby] [address-claimed]",
+		},
+		{"a third vote", "c", lacksWeb, "unfit served=true a>b [first-holder standby not-configured] []"},
+		{
+			"a third vote, alone", "c", func(c cluster) { lacksWeb(c); c.Kill("a", "b") },
+			"unfit served=false > [down down not-configured] [node-down node-down no-fit-node]",
+		},
+		{"removed while a node was dead", "c", func(c cluster) { lacksWeb(c); c.Kill("a", "b"); clear(c.Claims) }, "no VIP"},
+	} {
+		c := statustest.New(tc.self)
+		tc.spoil(c)
+		if got := summary(c); got != tc.want {
+			t.Errorf("%s:\n got %s\nwant %s", tc.name, got, tc.want)
+		}
+	}
+}
+
+func TestWhyAPreferredNodeWaits(t *testing.T) {
+	c := statustest.New("a")
+	rules := c.Known["web"].Config
+	expect := func(want string) {
+		t.Helper()
+		if got := c.VIPs()[0].Candidates[2].Reason.Text; !strings.Contains(got, want) {
+			t.Errorf("got %q, want %q", got, want)
+		}
+	}
+	rules.Prefer = []string{"c"}
+	expect("there is no preempt_after")
+	rules.PreemptAfter = new(30 * time.Second)
+	expect("fit for 30s")
+	c.Seat("a", elect.Moved)
+	expect("moved by hand")
+}
+
+func TestATimeOfDeathLastsUntilTheNodeReturns(t *testing.T) {
+	c := statustest.New("a")
+	member := c.Members["c"]
+	turn := func(change func()) time.Time {
+		before := c.Nodes()
+		c.Time = c.Time.Add(time.Minute)
+		change()
+		c.Died = c.Deaths(before)
+		return c.Nodes()[2].LastSeen
+	}
+	died := turn(func() { c.Kill("c") })
+	if later := turn(func() {}); died.IsZero() || !later.Equal(died) {
+		t.Errorf("last seen at %v, and then at %v", died, later)
+	}
+	if turn(func() { c.Members["c"] = member }); len(c.Died) > 0 {
+		t.Errorf("still dead: %v", c.Died)
+	}
+}
+
+func TestHistoryGoesByRevisionNotByClock(t *testing.T) {
+	c := statustest.New("a")
+	move := func(vip string, revision int64) *elect.Move {
+		return &elect.Move{Stored: elect.Stored{Revision: revision}, VIP: vip, Why: elect.Why{At: c.Time.Add(-time.Duration(revision))}}
+	}
+	c.History = map[string][]*elect.Move{"db": {move("db", 2)}, "web": {move("web", 1), move("web", 3)}}
+	for vip, want := range map[string][]string{"": {"web", "db", "web"}, "db": {"db"}} {
+		var got []string
+		for _, e := range c.Events(vip) {
+			got = append(got, e.VIP)
+		}
+		if !slices.Equal(got, want) {
+			t.Errorf("%q: got %v, want %v", vip, got, want)
+		}
+	}
+}

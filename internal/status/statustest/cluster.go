@@ -1,0 +1,76 @@
+// Package statustest has a healthy cluster for tests to spoil.
+package statustest
+
+import (
+	"net/netip"
+	"time"
+
+	"github.com/vipd-project/vipd/internal/config"
+	"github.com/vipd-project/vipd/internal/elect"
+	"github.com/vipd-project/vipd/internal/elect/peer"
+	"github.com/vipd-project/vipd/internal/status"
+)
+
+// Address is that of the VIP web.
+var Address = netip.MustParseAddr("192.0.2.100")
+
+// Cluster can be changed in the ways that faults change a real one.
+type Cluster struct{ *status.Cluster }
+
+// New returns the nodes a, b and c, seen from one of them. All are fit for web,
+// which a holds in term 1 with the others as witnesses.
+func New(self string) Cluster {
+	stored := elect.Stored{V: 1}
+	c := Cluster{&status.Cluster{
+		Snapshot: &elect.Snapshot{
+			View: elect.View{
+				Members: map[string]*elect.Member{}, Reports: map[string]*elect.Report{}, Drains: map[string]*elect.Drain{},
+				Campaigns: map[string][]*elect.Campaign{}, Seats: map[string]*elect.Seat{},
+				Claims: map[netip.Addr]*elect.Claim{Address: {Stored: stored, VIP: "web"}},
+			},
+			Listed: true, Reachable: true, Confirmed: true, Node: self,
+			Standings: map[string]elect.Standing{}, Peers: map[string]elect.Peer{},
+		},
+		Time:  time.Date(2026, 1, 5, 7, 0, 0, 0, time.UTC),
+		Known: map[string]*elect.Want{"web": {Config: &config.VIP{Name: "web"}, Addresses: []netip.Addr{Address}}},
+	}}
+	for i, node := range []string{"a", "b", "c"} {
+		life := peer.Life(i + 1)
+		c.Members[node] = &elect.Member{Stored: stored, Name: node, Life: life}
+		c.Reports[node] = &elect.Report{Stored: stored, Life: life, Fit: []string{"web"}}
+		c.Campaigns["web"] = append(c.Campaigns["web"], &elect.Campaign{Stored: stored, Node: node, Life: life})
+	}
+	c.Own, c.Life = c.Reports[self], c.Members[self].Life
+	c.Seat("a", elect.FirstHolder)
+	c.Seats["web"].Witnesses = []string{"b", "c"}
+	return c
+}
+
+// Seat starts web's next term with that node answering, or with "" nobody.
+func (c Cluster) Seat(node string, cause elect.Cause) {
+	seat := &elect.Seat{Stored: elect.Stored{V: 1}, Holder: node, Term: 1, Why: elect.Why{At: c.Time, Cause: cause}}
+	if old := c.Seats["web"]; old != nil {
+		seat.Term += old.Term
+	}
+	for name, r := range c.Reports {
+		if r.Serving = nil; name == node {
+			seat.Life, r.Serving = r.Life, map[string]uint64{"web": seat.Term}
+		}
+	}
+	c.Seats["web"], c.Standings["web"] = seat, elect.Standing{Open: node == c.Node}
+}
+
+// Fail makes the nodes fail a check that web requires.
+func (c Cluster) Fail(nodes ...string) {
+	for _, node := range nodes {
+		reason := elect.Reason{Code: "check-failing", Text: "check app failing", Since: c.Time}
+		c.Reports[node].Fit, c.Reports[node].Unfit = nil, []elect.Unfit{{Reason: reason, VIPs: []string{"web"}}}
+	}
+}
+
+// Kill ends the nodes' sessions.
+func (c Cluster) Kill(nodes ...string) {
+	for _, node := range nodes {
+		delete(c.Members, node)
+	}
+}

@@ -1,0 +1,168 @@
+package status
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/vipd-project/vipd/internal/api"
+	"github.com/vipd-project/vipd/internal/config"
+	"github.com/vipd-project/vipd/internal/elect"
+)
+
+// VIPs describes every VIP that a live node has.
+func (c *Cluster) VIPs() []api.VIP {
+	rules, nodes, claimed := c.AllRules(), c.NodeNames(), c.claimed()
+	successors := c.Successors(rules)
+	vips := make([]api.VIP, len(rules))
+	for i, rule := range rules {
+		v := &vips[i]
+		v.Name, v.Anycast, v.Addresses = rule.Name, rule.Anycast, claimed[rule.Name]
+		if want := c.Known[v.Name]; want != nil {
+			v.Addresses = want.Addresses
+		}
+		for _, method := range rule.Announce {
+			v.Announce = append(v.Announce, string(method))
+		}
+		if !v.Anycast {
+			c.describeSeat(v, successors[v.Name])
+		}
+		for _, node := range nodes {
+			candidate := c.candidate(v, rule, node)
+			v.Candidates = append(v.Candidates, candidate)
+			v.Served = v.Served || c.Serves(node, v.Name)
+			if node == c.Node {
+				v.State, v.Reason = c.state(v, candidate), candidate.Reason.Text
+			}
+		}
+	}
+	return vips
+}
+
+func (c *Cluster) describeSeat(v *api.VIP, successors []string) {
+	v.Holder = c.Holder(v.Name)
+	if i := slices.IndexFunc(successors, func(node string) bool { return c.Unfit(node, v.Name) == nil }); i >= 0 {
+		v.Standby = successors[i]
+	}
+	if st := c.Standings[v.Name]; st.Open {
+		v.QuorumLeft = api.Duration(st.Left)
+	}
+	if seat := c.Seats[v.Name]; seat != nil {
+		v.Term, v.Since, v.Cause, v.Witnesses = seat.Term, seat.Why.At, string(seat.Why.Cause), seat.Witnesses
+	}
+}
+
+func (c *Cluster) state(v *api.VIP, own api.Candidate) api.State {
+	switch {
+	case c.Serves(c.Node, v.Name):
+		return api.Holding
+	case v.Holder == c.Node:
+		return api.Waiting
+	case !own.Fit:
+		return api.Unfit
+	}
+	return api.Standby
+}
+
+func (c *Cluster) candidate(v *api.VIP, rule *config.VIP, node string) api.Candidate {
+	unfit := c.Unfit(node, v.Name)
+	candidate := api.Candidate{Node: node, Fit: unfit == nil}
+	switch {
+	case node == v.Holder:
+		candidate.Reason = c.whyHolds(v, unfit)
+	case unfit != nil:
+		candidate.Reason = api.Reason{Code: string(unfit.Code), Text: unfit.Text, Since: unfit.Since}
+	case v.Anycast:
+		candidate.Reason = api.Reason{Code: "anycast", Text: "every fit node announces it"}
+	case v.Holder == "":
+		candidate.Reason = c.whyUnheld(v.Name)
+	default:
+		candidate.Reason = api.Reason{Code: "standby", Text: c.whyStandby(v, rule, node)}
+	}
+	return candidate
+}
+
+func (c *Cluster) whyHolds(v *api.VIP, unfit *elect.Reason) api.Reason {
+	seat, st, own := c.Seats[v.Name], c.Standings[v.Name], v.Holder == c.Node
+	reason := func(code, format string, args ...any) api.Reason {
+		return api.Reason{Code: code, Text: fmt.Sprintf(format, args...), Since: v.Since}
+	}
+	switch {
+	case own && st.Forced:
+		return api.Reason{Code: "forced", Text: "it was taken over by force, and etcd has not confirmed that yet"}
+	case own && !st.Open && st.Left > 0:
+		return reason("waiting", "waiting %v more, in case an earlier holder still answers", st.Left.Round(100*time.Millisecond))
+	case seat.Waiting:
+		return reason("waiting", "waiting up to %v, in case an earlier holder still answers", seat.Wait)
+	case own && st.Giving:
+		return reason("handing-over", "it has stopped answering, and etcd has not confirmed the handover yet")
+	case own && !st.Open && unfit == nil:
+		return reason("no-quorum", "it has the seat but no quorum: it needs %s", quorum(seat))
+	case unfit != nil:
+		return reason(string(unfit.Code), "%s, but it cannot hand over until etcd takes the write", unfit.Text)
+	case own && len(v.Addresses) == 0:
+		return reason("no-address", "it has the seat, and the VIP has no address yet")
+	case !own && !c.Reachable && !c.Serves(v.Holder, v.Name):
+		return reason("unheard", "it held it when etcd was last reached, and is not heard here now")
+	case !c.Serves(v.Holder, v.Name):
+		return reason("not-answering", "it has the seat, and has not plumbed and announced the VIP")
+	}
+	return reason(string(seat.Why.Cause), "holds it because %s", seat.Why.Text())
+}
+
+func quorum(seat *elect.Seat) string {
+	switch len(seat.Witnesses) {
+	case 0:
+		return "etcd"
+	case 1:
+		return "its witness " + seat.Witnesses[0]
+	}
+	return "two of " + strings.Join(seat.Witnesses, ", ") + " and etcd"
+}
+
+func (c *Cluster) whyStandby(v *api.VIP, rule *config.VIP, node string) string {
+	text := "fit, but " + v.Holder + " holds it"
+	if v.Standby == node {
+		text = "fit, and next after " + v.Holder
+	}
+	mine, holders := slices.Index(rule.Prefer, node), slices.Index(rule.Prefer, v.Holder)
+	switch {
+	case mine < 0 || holders >= 0 && holders < mine:
+	case v.Cause == string(elect.Moved):
+		text += "; it is preferred, but the VIP was moved by hand"
+	case rule.PreemptAfter == nil:
+		text += "; it is preferred, but there is no preempt_after"
+	default:
+		text += fmt.Sprintf("; it takes the VIP back once it has been fit for %v", *rule.PreemptAfter)
+	}
+	for _, other := range rule.Avoid {
+		if c.Holder(other) == node {
+			text += "; it holds " + other + ", which this VIP avoids"
+		}
+	}
+	return text
+}
+
+// whyUnheld says why a fit node has not taken a VIP that nobody holds.
+func (c *Cluster) whyUnheld(vip string) api.Reason {
+	seat := c.Seats[vip]
+	switch {
+	case c.NameTaken:
+		return api.Reason{Code: "name-taken", Text: "another host's session has this node's name"}
+	case !c.Reachable:
+		return api.Reason{Code: "etcd-unreachable", Text: "fit, but nothing moves while etcd is out of reach"}
+	case seat != nil && seat.Foreign():
+		return api.Reason{Code: "unknown-format", Text: "the seat is in a format that this release does not know"}
+	case c.Stranded(vip):
+		return api.Reason{Code: "stranded", Text: fmt.Sprintf("%s held it, and may still: neither it nor a witness (%s) can be reached",
+			seat.Holder, strings.Join(seat.Witnesses, ", "))}
+	}
+	return api.Reason{Code: "taking-over", Text: "fit; a takeover is under way"}
+}
+
+// Stranded reports that a VIP's holder and all its witnesses are out of reach.
+func (c *Cluster) Stranded(vip string) bool {
+	seat := c.Seats[vip]
+	return seat != nil && len(seat.Witnesses) > 0 && !c.Alive(seat.Holder) && !slices.ContainsFunc(seat.Witnesses, c.Alive)
+}

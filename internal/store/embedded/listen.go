@@ -1,0 +1,130 @@
+package embedded
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"maps"
+	"net"
+	"net/netip"
+	"slices"
+	"strings"
+	"sync"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+const (
+	// deadPeer ends a connection whose data goes unacknowledged. A raft stream
+	// that is stuck writing to a dead host would not take up its successor.
+	deadPeer         = 5 * time.Second
+	handshakeTimeout = 5 * time.Second
+
+	strangerMemory = 10 * time.Second
+	maxStrangers   = 16
+)
+
+// listen opens a port for those who know the secret.
+func (m *Member) listen(ctx context.Context, address netip.AddrPort, protocols ...string) (net.Listener, error) {
+	lc := net.ListenConfig{Control: func(_, _ string, c syscall.RawConn) error {
+		var set error
+		err := c.Control(func(fd uintptr) {
+			set = unix.SetsockoptInt(int(fd), unix.IPPROTO_TCP, unix.TCP_USER_TIMEOUT, int(deadPeer.Milliseconds()))
+		})
+		return errors.Join(err, set)
+	}}
+	lc.SetMultipathTCP(false) // the default for listeners, and it lacks that option
+	l, err := lc.Listen(ctx, "tcp", address.String())
+	if errors.Is(err, unix.EADDRNOTAVAIL) {
+		return nil, errors.New("etcd.members gives this node the address " + address.Addr().String() + ", which this host does not have")
+	}
+	if err != nil {
+		return nil, err
+	}
+	cfg := m.opts.Identity.TLS()
+	cfg.NextProtos = protocols
+	return &listener{l, cfg, m}, nil
+}
+
+type listener struct {
+	net.Listener
+	tls    *tls.Config
+	member *Member
+}
+
+func (l *listener) Accept() (net.Conn, error) {
+	raw, err := l.Listener.Accept()
+	if err != nil {
+		return nil, err
+	}
+	secure := tls.Server(raw, l.tls)
+	return &conn{secure, raw, sync.OnceValue(func() error {
+		ctx, cancel := context.WithTimeout(context.Background(), handshakeTimeout)
+		defer cancel()
+		err := secure.HandshakeContext(ctx)
+		if from, ok := raw.RemoteAddr().(*net.TCPAddr); ok && isOtherSecret(err) {
+			l.member.noteStranger(from.AddrPort().Addr().Unmap())
+		}
+		return err
+	})}, nil
+}
+
+// conn shakes hands on first use, so that a slow caller delays no other.
+type conn struct {
+	net.Conn
+	raw       net.Conn
+	handshake func() error
+}
+
+func (c *conn) Read(p []byte) (int, error) {
+	if err := c.handshake(); err != nil {
+		return 0, err
+	}
+	return c.Conn.Read(p)
+}
+
+func (c *conn) Write(p []byte) (int, error) {
+	if err := c.handshake(); err != nil {
+		return 0, err
+	}
+	return c.Conn.Write(p)
+}
+
+// Close leaves out TLS's goodbye, which can wait 5 s for a dead host.
+func (c *conn) Close() error { return c.raw.Close() }
+
+// isOtherSecret reports that either end did not trust the other's certificate.
+func isOtherSecret(err error) bool {
+	var ours *tls.CertificateVerificationError
+	var theirs *net.OpError
+	return errors.As(err, &ours) ||
+		errors.As(err, &theirs) && theirs.Op == "remote error" && strings.Contains(theirs.Err.Error(), "bad certificate")
+}
+
+func (m *Member) noteStranger(host netip.Addr) {
+	m.mu.Lock()
+	m.forgetStrangers()
+	_, known := m.strangers[host]
+	room := known || len(m.strangers) < maxStrangers
+	if room {
+		m.strangers[host] = time.Now()
+	}
+	m.mu.Unlock()
+	if room && !known {
+		m.opts.Log.Warn("refused a host that has another secret", "host", host)
+	}
+}
+
+func (m *Member) forgetStrangers() {
+	maps.DeleteFunc(m.strangers, func(_ netip.Addr, at time.Time) bool { return time.Since(at) > strangerMemory })
+}
+
+// Strangers returns the hosts that were lately refused for having another secret.
+func (m *Member) Strangers() []netip.Addr {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.forgetStrangers()
+	return slices.SortedFunc(maps.Keys(m.strangers), netip.Addr.Compare)
+}

@@ -1,0 +1,156 @@
+package embedded
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"net/netip"
+	"slices"
+	"strings"
+
+	"go.etcd.io/etcd/client/pkg/v3/types"
+	"go.etcd.io/etcd/server/v3/etcdserver/api/membership"
+)
+
+var errRemoved = errors.New("it was removed from the cluster")
+
+// A failure ends a member for good: it does not start again from the same data.
+type failure struct {
+	id    uint64 // zero: unknown
+	cause error
+}
+
+func (f *failure) Error() string { return f.cause.Error() }
+
+// how is a way of starting.
+type how string
+
+const (
+	resume how = "from its own data"
+	found  how = "as a new cluster"
+	join   how = "by joining the others"
+)
+
+// A plan is a way to start, or a reason to wait.
+type plan struct {
+	how    how
+	token  string // found: that of the member which went first; empty for that one
+	roster []seat // join: the cluster's members
+	wait   string
+}
+
+func waitFor(format string, args ...any) plan { return plan{wait: fmt.Sprintf(format, args...)} }
+
+// A situation is what a member that is not running knows about itself.
+type situation struct {
+	name    string
+	dir     string
+	members map[string]netip.AddrPort
+	data    bool
+	failed  *failure
+}
+
+// decide says how to start, given what the other members report.
+//
+// An empty directory looks the same on a new host and after a lost disk. Two
+// rules keep that safe. A cluster is founded only when every member says that it
+// has no data, so there is never a second one. And a member joins only in a
+// place that nobody has run in, because raft counts on it to remember its votes.
+func (s situation) decide(reports map[string]report) plan {
+	switch {
+	case s.data && s.failed == nil:
+		return plan{how: resume}
+	case len(s.members) == 0 && s.data:
+		return waitFor("%v; mend that and restart vipd, or delete %s to start afresh, without what was added at run time", s.failed, s.dir)
+	case len(s.members) == 0:
+		return plan{how: found}
+	}
+
+	replace := fmt.Sprintf(`on a working node run "vipctl etcd remove %s", then "vipctl etcd add %[1]s"`, s.name)
+	roster, known := bestRoster(reports, PeerURL(s.members[s.name]))
+	i := slices.IndexFunc(roster, func(m seat) bool { return m.PeerURL == PeerURL(s.members[s.name]) })
+	switch {
+	case i >= 0 && !roster[i].Started && (!s.data || roster[i].ID != s.failed.id):
+		// Joining needs a quorum, which a new cluster has only once a second
+		// member has founded it too.
+		for _, r := range reports {
+			if r.Token != "" && s.isFounding(roster, r.Token) {
+				return plan{how: found, token: r.Token}
+			}
+		}
+		return plan{how: join, roster: roster}
+	case known && i < 0:
+		return waitFor(`it is not a member of the cluster; on a working node run "vipctl etcd add %s"`, s.name)
+	case s.data && errors.Is(s.failed.cause, errRemoved):
+		return waitFor(`%v; on a working node run "vipctl etcd add %s"`, s.failed, s.name)
+	case s.data:
+		return waitFor("%v; mend that and restart vipd, or, to start it afresh, %s", s.failed, replace)
+	case known:
+		return waitFor("it has lost its data (%s is empty, but the cluster knows this member); %s", s.dir, replace)
+	}
+	return s.decideFounding(reports)
+}
+
+// isFounding reports whether a roster is just the one that founding with this
+// node's file and a token gives.
+func (s situation) isFounding(roster []seat, token string) bool {
+	for _, address := range s.members {
+		urls, err := types.NewURLs([]string{PeerURL(address)})
+		if err != nil {
+			return false
+		}
+		id := uint64(membership.NewMember("", urls, token, nil).ID)
+		if !slices.ContainsFunc(roster, func(m seat) bool { return m.ID == id }) {
+			return false
+		}
+	}
+	return len(roster) == len(s.members)
+}
+
+func (s situation) decideFounding(reports map[string]report) plan {
+	names := slices.Sorted(maps.Keys(s.members))
+	var silent []string
+	for _, name := range names {
+		switch r := reports[name]; {
+		case name == s.name:
+		case isOtherSecret(r.err):
+			return waitFor("%s has another secret: etcd.secret_file must be the same on every node", name)
+		case r.err != nil:
+			silent = append(silent, name)
+		case r.Data:
+			return waitFor("waiting for the member on %s, which has data, to run", name)
+		case !maps.Equal(r.Members, s.members):
+			return waitFor("%s has other etcd.members in its file", name)
+		}
+	}
+	switch {
+	case len(silent) > 0:
+		return waitFor("it has no data yet, and waits for %s: a new cluster forms only once every member is up", strings.Join(silent, " and "))
+	case names[0] != s.name:
+		return waitFor("waiting for %s to found the cluster", names[0])
+	}
+	return plan{how: found}
+}
+
+// bestRoster picks the list of members to go by. One from a member that has a
+// leader beats one that may be old; among equals, one that has seen us run wins.
+func bestRoster(reports map[string]report, ownURL string) (roster []seat, known bool) {
+	best := 0
+	for _, name := range slices.Sorted(maps.Keys(reports)) {
+		r := reports[name]
+		if len(r.Roster) == 0 {
+			continue
+		}
+		rank := 1
+		if slices.ContainsFunc(r.Roster, func(m seat) bool { return m.PeerURL == ownURL && m.Started }) {
+			rank++
+		}
+		if r.HasLeader {
+			rank += 2
+		}
+		if rank > best {
+			best, roster = rank, r.Roster
+		}
+	}
+	return roster, best > 0
+}
