@@ -16,6 +16,7 @@ import (
 	"github.com/vipd-project/vipd/internal/announce/bgp"
 	"github.com/vipd-project/vipd/internal/announce/route"
 	"github.com/vipd-project/vipd/internal/config"
+	"github.com/vipd-project/vipd/internal/diag"
 	"github.com/vipd-project/vipd/internal/elect"
 	"github.com/vipd-project/vipd/internal/elect/driver"
 	"github.com/vipd-project/vipd/internal/elect/peer"
@@ -64,7 +65,7 @@ type Agent struct {
 	digest      map[string]string
 	peerAddress netip.AddrPort
 	vips        map[string]*vip
-	owned       map[string]elect.Reason // by VIP
+	owned       map[string]diag.Reason // by VIP
 	wants       elect.Wants
 	holds       []elect.Hold
 	serving     serving

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/vipd-project/vipd/internal/agent/plan"
+	"github.com/vipd-project/vipd/internal/diag"
 	"github.com/vipd-project/vipd/internal/elect"
 	"github.com/vipd-project/vipd/internal/registry/dynaddr"
 )
@@ -86,6 +87,6 @@ func (a *Agent) judge(v *vip, old *elect.Want, facts plan.Facts) {
 	}
 }
 
-func (a *Agent) anycastUnfit(v *vip) *elect.Reason {
+func (a *Agent) anycastUnfit(v *vip) *diag.Reason {
 	return plan.Anycast(v.Want, a.cfg.Node, a.drain, a.stopping)
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/vipd-project/vipd/internal/agent/plan"
 	"github.com/vipd-project/vipd/internal/api"
 	"github.com/vipd-project/vipd/internal/config"
+	"github.com/vipd-project/vipd/internal/diag"
 	"github.com/vipd-project/vipd/internal/elect"
 	"github.com/vipd-project/vipd/internal/netif"
 	"github.com/vipd-project/vipd/internal/registry"
@@ -104,7 +105,7 @@ func (a *Agent) publish() {
 // report says what this node could hold, and what it answers for.
 func (a *Agent) report(s *elect.Snapshot) *elect.Report {
 	r := &elect.Report{Version: version.Version, Address: a.peerAddress, Digest: a.digest, Serving: map[string]uint64{}}
-	reasons := make(map[string]*elect.Reason, len(a.vips))
+	reasons := make(map[string]*diag.Reason, len(a.vips))
 	for name, v := range a.vips {
 		reasons[name] = s.Standings[name].Unfit
 		if v.Config.Anycast {

@@ -7,6 +7,7 @@ import (
 
 	"github.com/vipd-project/vipd/internal/agent/plan"
 	"github.com/vipd-project/vipd/internal/config"
+	"github.com/vipd-project/vipd/internal/diag"
 	"github.com/vipd-project/vipd/internal/elect"
 	"github.com/vipd-project/vipd/internal/netif"
 	"github.com/vipd-project/vipd/internal/notify"
@@ -158,7 +159,7 @@ func (a *Agent) wantedHolds() map[string]elect.Hold {
 			continue
 		}
 		// With graceful restart, the route must be there before the session opens.
-		if unfit := a.anycastUnfit(v); unfit == nil || unfit.Code == plan.NoSession {
+		if unfit := a.anycastUnfit(v); unfit == nil || unfit.Code == diag.NoBGPSession {
 			wanted[name] = elect.Hold{VIP: name, Addresses: v.Addresses}
 		}
 	}

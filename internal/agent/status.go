@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/vipd-project/vipd/internal/api"
+	"github.com/vipd-project/vipd/internal/diag"
 	"github.com/vipd-project/vipd/internal/status"
 	"github.com/vipd-project/vipd/internal/status/doctor"
 	"github.com/vipd-project/vipd/internal/store"
@@ -57,7 +58,7 @@ func etcdStatus(c *status.Cluster, etcd store.Status) api.Etcd {
 	return e
 }
 
-func (a *Agent) warnings(p *picture) []api.Warning {
+func (a *Agent) warnings(p *picture) []diag.Warning {
 	warnings := slices.Concat(a.hooks.Warnings(), a.templates.Warnings(), a.sources.Warnings())
 	for _, method := range slices.Sorted(maps.Keys(a.announcers)) {
 		warnings = append(warnings, a.announcers[method].Warnings()...)
@@ -67,7 +68,7 @@ func (a *Agent) warnings(p *picture) []api.Warning {
 		err = p.snat.Err()
 	}
 	if err != nil {
-		warnings = append(warnings, api.Warning{Code: "snat-failed", Message: "source NAT is not in place: " + err.Error()})
+		warnings = append(warnings, diag.Warning{Code: diag.SNATFailed, Message: "source NAT is not in place: " + err.Error()})
 	}
 	return warnings
 }

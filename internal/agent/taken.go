@@ -7,7 +7,7 @@ import (
 	"github.com/vipd-project/vipd/internal/agent/plan"
 	"github.com/vipd-project/vipd/internal/announce"
 	"github.com/vipd-project/vipd/internal/config"
-	"github.com/vipd-project/vipd/internal/elect"
+	"github.com/vipd-project/vipd/internal/diag"
 	"github.com/vipd-project/vipd/internal/status"
 )
 
@@ -36,7 +36,7 @@ func (a *Agent) observeOwners(c *status.Cluster) {
 }
 
 // taken returns what the cluster or the wire has against one of a VIP's addresses, or nil.
-func (a *Agent) taken(v *vip) *elect.Reason {
+func (a *Agent) taken(v *vip) *diag.Reason {
 	if r, owned := a.owned[v.Config.Name]; owned {
 		return new(r)
 	}

@@ -6,8 +6,8 @@ import (
 	"context"
 	"net/netip"
 
-	"github.com/vipd-project/vipd/internal/api"
 	"github.com/vipd-project/vipd/internal/config"
+	"github.com/vipd-project/vipd/internal/diag"
 )
 
 // Announcer tells the network which VIPs this node answers for.
@@ -18,7 +18,7 @@ type Announcer interface {
 	// calls only the last need take effect. The caller does not change want.
 	Set(want []VIP)
 	// Warnings lists what is going wrong at the moment.
-	Warnings() []api.Warning
+	Warnings() []diag.Warning
 }
 
 // VIP is one VIP that this node answers for.

@@ -1,6 +1,10 @@
 package api
 
-import "net/netip"
+import (
+	"net/netip"
+
+	"github.com/vipd-project/vipd/internal/diag"
+)
 
 // None is the request or result of a command that needs none.
 type None struct{}
@@ -88,7 +92,7 @@ type Change struct {
 
 // Diagnosis is what vipctl doctor found.
 type Diagnosis struct {
-	Findings List[Warning] `json:"findings"`
+	Findings List[diag.Warning] `json:"findings"`
 }
 
 // EtcdMembers are the members of etcd.

@@ -6,6 +6,8 @@ package api
 import (
 	"net/netip"
 	"time"
+
+	"github.com/vipd-project/vipd/internal/diag"
 )
 
 // Schema is the version of the status JSON.
@@ -21,14 +23,14 @@ type Status struct {
 	Time    time.Time `json:"time"` // when it was taken; ages count from here
 	Started time.Time `json:"started,omitzero"`
 
-	Etcd     Etcd          `json:"etcd"`
-	VIPs     List[VIP]     `json:"vips"`
-	Nodes    List[Node]    `json:"nodes"`
-	Checks   List[Check]   `json:"checks"`
-	Services List[Service] `json:"services"`
-	BGP      List[BGPPeer] `json:"bgp"`
-	Warnings List[Warning] `json:"warnings"`
-	Counters Counters      `json:"counters"`
+	Etcd     Etcd               `json:"etcd"`
+	VIPs     List[VIP]          `json:"vips"`
+	Nodes    List[Node]         `json:"nodes"`
+	Checks   List[Check]        `json:"checks"`
+	Services List[Service]      `json:"services"`
+	BGP      List[BGPPeer]      `json:"bgp"`
+	Warnings List[diag.Warning] `json:"warnings"`
+	Counters Counters           `json:"counters"`
 }
 
 // FindVIP returns the VIP with that name.
@@ -104,14 +106,7 @@ type Candidate struct {
 	Fit  bool   `json:"fit"`
 	// Reason is what keeps the node from the VIP or, for the holder, why it
 	// holds. It may be zero for a fit node.
-	Reason Reason `json:"reason,omitzero"`
-}
-
-// Reason is a cause, for programs and for people.
-type Reason struct {
-	Code  string    `json:"code"` // stable, such as "check-failing"
-	Text  string    `json:"text"` // such as "check haproxy failing (connection refused)"
-	Since time.Time `json:"since,omitzero"`
+	Reason diag.Reason `json:"reason,omitzero"`
 }
 
 // Node is one member of the cluster, alive or not.
@@ -194,15 +189,6 @@ type BGPPeer struct {
 	Since       time.Time `json:"since,omitzero"`
 	BFD         string    `json:"bfd,omitempty"` // the BFD session's state; empty: off
 	LastError   string    `json:"last_error,omitempty"`
-}
-
-// Warning is something that is wrong now.
-type Warning struct {
-	Code    string    `json:"code"` // stable
-	Message string    `json:"message"`
-	Fix     string    `json:"fix,omitempty"`
-	VIP     string    `json:"vip,omitempty"`
-	Since   time.Time `json:"since,omitzero"`
 }
 
 // Counters count what has happened since the daemon started.

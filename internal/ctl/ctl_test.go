@@ -16,6 +16,7 @@ import (
 	"github.com/vipd-project/vipd/internal/api"
 	"github.com/vipd-project/vipd/internal/api/apitest"
 	"github.com/vipd-project/vipd/internal/ctl"
+	"github.com/vipd-project/vipd/internal/diag"
 )
 
 type outcome struct {
@@ -143,7 +144,7 @@ func TestExitStatuses(t *testing.T) {
 	unserved.VIPs[0].Served = false
 	good, bad := answering(t, apitest.Status(), nil), answering(t, unserved, nil)
 	refusing := answering(t, nil, errors.New("first\nsecond"))
-	ill := answering(t, api.Diagnosis{Findings: []api.Warning{{Code: "etcd-slow"}}}, nil)
+	ill := answering(t, api.Diagnosis{Findings: []diag.Warning{{Code: "etcd-slow"}}}, nil)
 
 	for _, c := range []struct {
 		socket, line string

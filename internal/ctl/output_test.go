@@ -18,6 +18,7 @@ import (
 
 	"github.com/vipd-project/vipd/internal/api"
 	"github.com/vipd-project/vipd/internal/api/apitest"
+	"github.com/vipd-project/vipd/internal/diag"
 )
 
 var update = flag.Bool("update", false, "rewrite testdata/transcript.txt")
@@ -36,7 +37,7 @@ func exchanges() []exchange {
 	web.Served, web.Holder, web.Standby, web.Since = false, "", "", time.Time{}
 	web.State, web.Reason = api.Unfit, "link eth0 has no carrier"
 	web.Candidates[0] = api.Candidate{Node: "lb1", Reason: web.Candidates[2].Reason}
-	web.Candidates[1] = api.Candidate{Node: "lb2", Reason: api.Reason{Code: "no-carrier", Text: web.Reason}}
+	web.Candidates[1] = api.Candidate{Node: "lb2", Reason: diag.Reason{Code: "no-carrier", Text: web.Reason}}
 
 	addr := netip.MustParseAddr("192.0.2.200")
 	changes := []api.Change{
@@ -62,7 +63,7 @@ func exchanges() []exchange {
 		{"resume", api.Moves{Node: "lb2", Moves: []api.Move{{VIP: "db", To: "lb2"}}}},
 		{"reload", api.Reloaded{Applied: true, Changes: changes}},
 		{"reload --dry-run", api.Reloaded{Changes: changes[:1:1]}},
-		{"doctor", api.Diagnosis{Findings: []api.Warning{{Code: "etcd-two-members", Message: "etcd has two members", Fix: "add a third"}}}},
+		{"doctor", api.Diagnosis{Findings: []diag.Warning{{Code: "etcd-two-members", Message: "etcd has two members", Fix: "add a third"}}}},
 		{"node forget lb4", api.Forgotten{Node: "lb4", Reclaimed: []netip.Addr{addr}}},
 		{"etcd list", api.EtcdMembers{Members: []api.EtcdMember{
 			{Name: "lb1", ID: "8e9e05c52164694d", Address: "192.0.2.1:9477", Started: true, Up: true, Leader: true},

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/vipd-project/vipd/internal/diag"
 	"github.com/vipd-project/vipd/internal/sys/clock"
 )
 
@@ -23,8 +24,8 @@ const (
 
 // candidacy is this node's standing for one VIP.
 type candidacy struct {
-	unfit    *Reason
-	heldBack *Reason
+	unfit    *diag.Reason
+	heldBack *diag.Reason
 	fitSince clock.Instant
 	unqueued clock.Instant // since when we have lacked a campaign that we want
 	// When each other node's campaign was first seen, for preempt_after.
@@ -32,22 +33,22 @@ type candidacy struct {
 }
 
 // Barrier returns what keeps a node from a VIP before its health is considered.
-func Barrier(node string, nodes []string, drain *Drain) *Reason {
+func Barrier(node string, nodes []string, drain *Drain) *diag.Reason {
 	switch {
 	case len(nodes) > 0 && !slices.Contains(nodes, node):
-		return &Reason{Code: NotListed, Text: "it is not in the VIP's nodes"}
+		return &diag.Reason{Code: diag.NotListed, Text: "it is not in the VIP's nodes"}
 	case drain != nil:
-		return &Reason{Code: NodeDrained, Text: "it is drained", Since: drain.Since}
+		return &diag.Reason{Code: diag.Drained, Text: "it is drained", Since: drain.Since}
 	}
 	return nil
 }
 
 var (
-	notConfigured = &Reason{Code: NotConfigured, Text: "the VIP is not in its configuration"}
-	stopping      = &Reason{Code: Stopping, Text: "vipd is stopping"}
+	notConfigured = &diag.Reason{Code: diag.NotConfigured, Text: "the VIP is not in its configuration"}
+	stopping      = &diag.Reason{Code: diag.Stopping, Text: "vipd is stopping"}
 )
 
-func (m *Machine) fitness(v *vip) *Reason {
+func (m *Machine) fitness(v *vip) *diag.Reason {
 	if v.want == nil {
 		return notConfigured
 	}
@@ -84,7 +85,7 @@ func (m *Machine) planCampaign(v *vip) {
 	if v.unfit == nil && !needed {
 		wait, losses := holdBack(m.id.Node, m.view.History[v.name], m.wall)
 		if from := max(v.fitSince, v.seatedAt); wait > 0 && m.campaignOf(v, m.id.Node) == nil && !m.reached(from.Add(wait)) {
-			v.heldBack = &Reason{Code: HeldBack, Text: fmt.Sprintf("held back for %v after losing the VIP %d times", wait, losses)}
+			v.heldBack = &diag.Reason{Code: diag.HeldBack, Text: fmt.Sprintf("held back for %v after losing the VIP %d times", wait, losses)}
 		}
 	}
 

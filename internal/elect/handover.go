@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/vipd-project/vipd/internal/config"
+	"github.com/vipd-project/vipd/internal/diag"
 	"github.com/vipd-project/vipd/internal/sys/clock"
 )
 
@@ -94,7 +95,7 @@ func (m *Machine) anyPromising() bool {
 // staysUntilRelieved reports that only an unforced drain is against our keeping a VIP that we serve.
 func (m *Machine) staysUntilRelieved(v *vip) bool {
 	drain := m.view.Drains[m.id.Node]
-	return v.unfit.Code == NodeDrained && drain != nil && !drain.Force && v.want.Unfit == nil && v.accepted
+	return v.unfit.Code == diag.Drained && drain != nil && !drain.Force && v.want.Unfit == nil && v.accepted
 }
 
 func (m *Machine) chooseHandover(v *vip, p *placement) (handover, bool) {
@@ -140,13 +141,13 @@ func (m *Machine) chooseHandover(v *vip, p *placement) (handover, bool) {
 	return handover{}, false
 }
 
-func leaveFor(unfit *Reason, heir string) handover {
+func leaveFor(unfit *diag.Reason, heir string) handover {
 	switch unfit.Code {
-	case Stopping:
+	case diag.Stopping:
 		return handover{heir: heir, cause: Stopped}
-	case NodeDrained:
+	case diag.Drained:
 		return handover{heir: heir, cause: Drained}
-	case NotConfigured, NotListed:
+	case diag.NotConfigured, diag.NotListed:
 		return handover{heir: heir, cause: Removed}
 	}
 	return handover{heir, BecameUnfit, unfit.Text}

@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/vipd-project/vipd/internal/config"
+	"github.com/vipd-project/vipd/internal/diag"
 	"github.com/vipd-project/vipd/internal/elect/peer"
 	"github.com/vipd-project/vipd/internal/sys/clock"
 )
@@ -45,7 +46,7 @@ type Wants struct {
 type Want struct {
 	Config    *config.VIP
 	Addresses []netip.Addr
-	Unfit     *Reason // nil if the host could hold it
+	Unfit     *diag.Reason // nil if the host could hold it
 }
 
 // Machine is one node's part in the election. Give it events in any order, each

@@ -1,7 +1,5 @@
 package elect
 
-import "time"
-
 // Cause is why a VIP moved, or why this node began or ceased to answer for it.
 type Cause string
 
@@ -62,24 +60,4 @@ func (w Why) Text() string {
 // fault reports a cause that counts against the node that lost the VIP.
 func (c Cause) fault() bool {
 	return c == HolderSilent || c == SessionLost || c == BecameUnfit || c == Restarted
-}
-
-// Code is the stable name of a Reason.
-type Code string
-
-// The reasons that the election itself finds. Its caller adds those of the host.
-const (
-	NotListed     Code = "not-listed"
-	NodeDrained   Code = "drained"
-	Stopping      Code = "stopping"
-	HeldBack      Code = "held-back"
-	NotConfigured Code = "not-configured"
-	NodeDown      Code = "down"
-)
-
-// Reason is what keeps a node from holding a VIP.
-type Reason struct {
-	Code  Code      `json:"code"`
-	Text  string    `json:"text"`
-	Since time.Time `json:"since,omitzero"`
 }

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/vipd-project/vipd/internal/config"
+	"github.com/vipd-project/vipd/internal/diag"
 	"github.com/vipd-project/vipd/internal/elect/peer"
 )
 
@@ -186,12 +187,12 @@ type Report struct {
 
 // Unfit is one reason, with the VIPs that it keeps a node from.
 type Unfit struct {
-	Reason
+	diag.Reason
 	VIPs []string `json:"vips"` // sorted
 }
 
 // Fitness returns what keeps the node from a VIP, if anything, and whether it has that VIP at all.
-func (r *Report) Fitness(vip string) (unfit *Reason, known bool) {
+func (r *Report) Fitness(vip string) (unfit *diag.Reason, known bool) {
 	for i, u := range r.Unfit {
 		if _, found := slices.BinarySearch(u.VIPs, vip); found {
 			return &r.Unfit[i].Reason, true

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/vipd-project/vipd/internal/config"
+	"github.com/vipd-project/vipd/internal/diag"
 	"github.com/vipd-project/vipd/internal/elect/peer"
 	"github.com/vipd-project/vipd/internal/sys/clock"
 )
@@ -34,7 +35,7 @@ type Standing struct {
 	Left   time.Duration // of its quorum if Open, else of the wait before it may answer
 	Forced bool          // it answers without a seat
 	Giving bool          // it has stopped answering and is handing over
-	Unfit  *Reason       // nil if it campaigns, or is about to
+	Unfit  *diag.Reason  // nil if it campaigns, or is about to
 }
 
 // Peer is how beats go between this node and another.

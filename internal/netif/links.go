@@ -11,40 +11,29 @@ import (
 
 	"github.com/mdlayher/netlink"
 
+	"github.com/vipd-project/vipd/internal/diag"
 	"github.com/vipd-project/vipd/internal/sys/wake"
 )
 
 // retryAfter is the wait before trying again what the kernel refused.
 const retryAfter = time.Second
 
-// Reason is why an address has no link to go on.
-type Reason string
-
-// The reasons.
-const (
-	LinkMissing Reason = "link-missing"
-	LinkDown    Reason = "link-down"
-	NoCarrier   Reason = "no-carrier"
-	NoSubnet    Reason = "no-subnet"
-	HostAddress Reason = "host-address"
-)
-
 // UnusableError says why an address cannot go on this host.
 type UnusableError struct {
-	Reason Reason
+	Reason diag.Code
 	Addr   netip.Addr
 	Link   string // empty for NoSubnet
 }
 
 func (e *UnusableError) Error() string {
 	switch e.Reason {
-	case LinkMissing:
+	case diag.LinkMissing:
 		return fmt.Sprintf("link %s does not exist", e.Link)
-	case LinkDown:
+	case diag.LinkDown:
 		return fmt.Sprintf("link %s is down", e.Link)
-	case NoCarrier:
+	case diag.NoCarrier:
 		return fmt.Sprintf("link %s has no carrier", e.Link)
-	case HostAddress:
+	case diag.HostAddress:
 		return fmt.Sprintf("%s is one of this host's own addresses, on %s; remove it there or choose another", e.Addr, e.Link)
 	default:
 		return fmt.Sprintf("no link has a subnet that contains %s; set interface", e.Addr)
@@ -117,9 +106,9 @@ func (h *host) resolve(addr netip.Addr, name string, routed bool) (string, error
 	case err != nil:
 		return "", err
 	case !l.up:
-		return "", &UnusableError{LinkDown, addr, name}
+		return "", &UnusableError{diag.LinkDown, addr, name}
 	case !l.carrier:
-		return "", &UnusableError{NoCarrier, addr, name}
+		return "", &UnusableError{diag.NoCarrier, addr, name}
 	}
 	return name, nil
 }
@@ -132,11 +121,11 @@ func (h *host) linkFor(addr netip.Addr, name string) (link, error) {
 	l, exists := h.links[name]
 	switch own := h.ownAt[addr]; {
 	case len(own) > 0:
-		return link{}, &UnusableError{HostAddress, addr, h.byIndex[own[0]].name}
+		return link{}, &UnusableError{diag.HostAddress, addr, h.byIndex[own[0]].name}
 	case name == "":
-		return link{}, &UnusableError{NoSubnet, addr, ""}
+		return link{}, &UnusableError{diag.NoSubnet, addr, ""}
 	case !exists:
-		return link{}, &UnusableError{LinkMissing, addr, name}
+		return link{}, &UnusableError{diag.LinkMissing, addr, name}
 	}
 	return l, nil
 }

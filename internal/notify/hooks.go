@@ -9,7 +9,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/vipd-project/vipd/internal/api"
+	"github.com/vipd-project/vipd/internal/diag"
 	"github.com/vipd-project/vipd/internal/sys/proc"
 )
 
@@ -100,7 +100,7 @@ func (h *Hooks) Ready(vip string) bool {
 }
 
 // Warnings lists the hooks that failed within the last hour and have not worked since.
-func (h *Hooks) Warnings() []api.Warning {
+func (h *Hooks) Warnings() []diag.Warning {
 	return h.warnings.since(time.Now().Add(-time.Hour))
 }
 
@@ -111,7 +111,7 @@ func (h *Hooks) Run(ctx context.Context) error {
 	work, abort := context.WithCancel(context.WithoutCancel(ctx))
 	defer abort()
 	debts, err := h.owed.list()
-	h.warn("", "hook-record", "reading the hooks still owed", err)
+	h.warn("", diag.HookRecord, "reading the hooks still owed", err)
 
 	h.mu.Lock()
 	for _, e := range debts {
@@ -149,8 +149,8 @@ func (h *Hooks) push(q *queue, j job) {
 	name := j.event.VIP.Name
 	var skipped bool
 	if q.jobs, skipped = q.jobs.with(j); skipped {
-		h.warnings.set("backlog", api.Warning{
-			Code: "hook-backlog", VIP: name,
+		h.warnings.set("backlog", diag.Warning{
+			Code: diag.HookBacklog, VIP: name,
 			Message: name + " moves faster than its hooks run; those of some brief holds were skipped",
 		})
 	}
@@ -168,11 +168,11 @@ func (h *Hooks) serve(ctx context.Context, name string, q *queue) {
 		}
 		if j.kind == release {
 			if h.run(ctx, onRelease, j.event); ctx.Err() == nil {
-				h.warn(name, "hook-record", "recording on_release", h.owed.strike(name))
+				h.warn(name, diag.HookRecord, "recording on_release", h.owed.strike(name))
 			}
 			continue
 		}
-		h.warn(name, "hook-record", "recording on_release", h.owed.record(j.event))
+		h.warn(name, diag.HookRecord, "recording on_release", h.owed.record(j.event))
 		if j.kind == acquire {
 			h.run(ctx, beforeAnnounce, j.event)
 			h.markReady(q, j.hold)
@@ -207,11 +207,11 @@ func (h *Hooks) markReady(q *queue, hold uint64) {
 }
 
 func (h *Hooks) run(ctx context.Context, which hook, e Event) {
-	h.warn(e.VIP.Name, "hook-failed", string(which), runHook(ctx, which, e))
+	h.warn(e.VIP.Name, diag.HookFailed, string(which), runHook(ctx, which, e))
 }
 
 // warn raises a warning about what, or clears it if err is nil.
-func (h *Hooks) warn(vip, code, what string, err error) {
+func (h *Hooks) warn(vip string, code diag.Code, what string, err error) {
 	if err == nil {
 		h.warnings.clear(vip, what)
 		return
@@ -220,7 +220,7 @@ func (h *Hooks) warn(vip, code, what string, err error) {
 	if vip != "" {
 		message = vip + ": " + message
 	}
-	h.warnings.set(what, api.Warning{Code: code, VIP: vip, Message: message})
+	h.warnings.set(what, diag.Warning{Code: code, VIP: vip, Message: message})
 	h.opts.Log.Warn(what+" failed", "vip", vip, "why", err)
 }
 

@@ -15,8 +15,8 @@ import (
 
 	"go.uber.org/goleak"
 
-	"github.com/vipd-project/vipd/internal/api"
 	"github.com/vipd-project/vipd/internal/config"
+	"github.com/vipd-project/vipd/internal/diag"
 	"github.com/vipd-project/vipd/internal/sys/testkit"
 )
 
@@ -255,7 +255,7 @@ func TestUnusableRecordsAreReportedAndLeft(t *testing.T) {
 }
 
 // brief prints each warning's code, VIP and message.
-func brief(warnings []api.Warning) string {
+func brief(warnings []diag.Warning) string {
 	var short []string
 	for _, w := range warnings {
 		short = append(short, fmt.Sprintf("{%s %s %s}", w.Code, w.VIP, w.Message))

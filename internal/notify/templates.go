@@ -12,8 +12,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/vipd-project/vipd/internal/api"
 	"github.com/vipd-project/vipd/internal/config"
+	"github.com/vipd-project/vipd/internal/diag"
 	"github.com/vipd-project/vipd/internal/sys/wake"
 )
 
@@ -34,7 +34,7 @@ type Templates struct {
 	want     map[string]*config.Template
 	data     Data
 	partial  bool
-	problems []api.Warning
+	problems []diag.Warning
 }
 
 // NewTemplates returns Templates with nothing to render.
@@ -64,7 +64,7 @@ func (t *Templates) set(templates map[string]*config.Template, data Data, partia
 }
 
 // Warnings lists what went wrong in the last render.
-func (t *Templates) Warnings() []api.Warning {
+func (t *Templates) Warnings() []diag.Warning {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	return slices.Clone(t.problems)
@@ -112,11 +112,11 @@ func (t *Templates) renderAll(ctx context.Context) (retryAt time.Time) {
 	want, given, partial := t.want, t.data, t.partial
 	t.mu.Unlock()
 
-	var problems []api.Warning
+	var problems []diag.Warning
 	data, refused := given.prepared()
 	if len(refused) > 0 && len(want) > 0 {
-		problems = append(problems, api.Warning{
-			Code:    "template-value",
+		problems = append(problems, diag.Warning{
+			Code:    diag.TemplateValue,
 			Message: "left out of templates for not being plain words: " + strings.Join(refused[:min(len(refused), 5)], ", "),
 		})
 	}
@@ -130,7 +130,7 @@ func (t *Templates) renderAll(ctx context.Context) (retryAt time.Time) {
 		if o.update(ctx, data); o.err == nil {
 			continue
 		}
-		problems = append(problems, api.Warning{Code: "template-failed", Message: "template " + name + ": " + o.err.Error()})
+		problems = append(problems, diag.Warning{Code: diag.TemplateFailed, Message: "template " + name + ": " + o.err.Error()})
 		if retryAt.IsZero() || o.retryAt.Before(retryAt) {
 			retryAt = o.retryAt
 		}

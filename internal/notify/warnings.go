@@ -6,7 +6,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/vipd-project/vipd/internal/api"
+	"github.com/vipd-project/vipd/internal/diag"
 )
 
 // warnings holds the latest problem with each thing that can go wrong for a VIP.
@@ -18,11 +18,11 @@ type warnings struct {
 type topic struct{ vip, what string }
 
 type warning struct {
-	problem api.Warning
+	problem diag.Warning
 	at      time.Time
 }
 
-func (w *warnings) set(what string, p api.Warning) {
+func (w *warnings) set(what string, p diag.Warning) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if w.raised == nil {
@@ -38,10 +38,10 @@ func (w *warnings) clear(vip, what string) {
 }
 
 // since lists the problems raised after a time, and forgets the others.
-func (w *warnings) since(oldest time.Time) []api.Warning {
+func (w *warnings) since(oldest time.Time) []diag.Warning {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	var problems []api.Warning
+	var problems []diag.Warning
 	for key, raised := range w.raised {
 		if raised.at.After(oldest) {
 			problems = append(problems, raised.problem)
@@ -49,6 +49,6 @@ func (w *warnings) since(oldest time.Time) []api.Warning {
 			delete(w.raised, key)
 		}
 	}
-	slices.SortFunc(problems, func(a, b api.Warning) int { return strings.Compare(a.Message, b.Message) })
+	slices.SortFunc(problems, func(a, b diag.Warning) int { return strings.Compare(a.Message, b.Message) })
 	return problems
 }

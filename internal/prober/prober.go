@@ -13,10 +13,9 @@ import (
 	"sync"
 	"time"
 
-	"github.com/vipd-project/vipd/internal/agent/plan"
 	"github.com/vipd-project/vipd/internal/announce"
 	"github.com/vipd-project/vipd/internal/announce/arp"
-	"github.com/vipd-project/vipd/internal/elect"
+	"github.com/vipd-project/vipd/internal/diag"
 	"github.com/vipd-project/vipd/internal/netif"
 	"github.com/vipd-project/vipd/internal/sys/wake"
 )
@@ -33,11 +32,11 @@ type Prober struct {
 	wake    wake.Signal
 
 	mu       sync.Mutex
-	verdicts map[announce.Address]*elect.Reason // nil while the address is free
+	verdicts map[announce.Address]*diag.Reason // nil while the address is free
 	served   []netif.Address
 }
 
-var probing = &elect.Reason{Code: plan.Probing, Text: "asking whether another host has its address"}
+var probing = &diag.Reason{Code: diag.Probing, Text: "asking whether another host has its address"}
 
 // New returns a Prober that calls changed, which must not block, when a verdict changes.
 func New(probe Probe, changed func()) *Prober {
@@ -48,7 +47,7 @@ func New(probe Probe, changed func()) *Prober {
 func (p *Prober) Set(addresses []announce.Address) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	verdicts := make(map[announce.Address]*elect.Reason, len(addresses))
+	verdicts := make(map[announce.Address]*diag.Reason, len(addresses))
 	for _, address := range addresses {
 		verdict, known := p.verdicts[address]
 		if !known {
@@ -72,7 +71,7 @@ func (p *Prober) SetServed(served []netif.Address) {
 }
 
 // Verdict returns why an address must not be taken, or nil. The caller does not change it.
-func (p *Prober) Verdict(address announce.Address) *elect.Reason {
+func (p *Prober) Verdict(address announce.Address) *diag.Reason {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	return p.verdicts[address]
@@ -123,11 +122,11 @@ func (p *Prober) record(asked []announce.Address, answered map[netip.Addr]net.Ha
 		if partly {
 			err = unasked[address.Addr]
 		}
-		var verdict *elect.Reason
+		var verdict *diag.Reason
 		if mac, taken := answered[address.Addr]; taken {
-			verdict = &elect.Reason{Code: plan.AddressInUse, Text: fmt.Sprintf("%v already answers for %v on %s", mac, address.Addr, address.Link)}
+			verdict = &diag.Reason{Code: diag.AddressInUse, Text: fmt.Sprintf("%v already answers for %v on %s", mac, address.Addr, address.Link)}
 		} else if err != nil {
-			verdict = &elect.Reason{Code: plan.AddressInUse, Text: "cannot tell whether another host has its address: " + err.Error()}
+			verdict = &diag.Reason{Code: diag.AddressInUse, Text: "cannot tell whether another host has its address: " + err.Error()}
 		}
 		p.verdicts[address] = verdict
 		news = news || (old == nil) != (verdict == nil) || old != nil && old.Text != verdict.Text

@@ -10,10 +10,9 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/vipd-project/vipd/internal/agent/plan"
 	"github.com/vipd-project/vipd/internal/announce"
 	"github.com/vipd-project/vipd/internal/announce/arp"
-	"github.com/vipd-project/vipd/internal/elect"
+	"github.com/vipd-project/vipd/internal/diag"
 	"github.com/vipd-project/vipd/internal/netif"
 )
 
@@ -24,9 +23,9 @@ var (
 	db  = announce.Address{Addr: netip.MustParseAddr("192.0.2.101"), Link: "eth1"}
 )
 
-func expect(t *testing.T, p *Prober, address announce.Address, want elect.Code) {
+func expect(t *testing.T, p *Prober, address announce.Address, want diag.Code) {
 	t.Helper()
-	var got elect.Code
+	var got diag.Code
 	if r := p.Verdict(address); r != nil {
 		got = r.Code
 	}
@@ -45,7 +44,7 @@ func TestAnAddressIsAskedAboutUntilThisHostServesIt(t *testing.T) {
 			}
 			return nil, nil
 		}, func() { changes.Add(1) })
-		later := func(answered bool, want elect.Code) {
+		later := func(answered bool, want diag.Code) {
 			t.Helper()
 			taken.Store(answered)
 			time.Sleep(3 * againAfter)
@@ -53,10 +52,10 @@ func TestAnAddressIsAskedAboutUntilThisHostServesIt(t *testing.T) {
 			expect(t, p, web, want)
 		}
 		p.Set([]announce.Address{web})
-		expect(t, p, web, plan.Probing)
+		expect(t, p, web, diag.Probing)
 		go func() { _ = p.Run(t.Context()) }()
 		later(false, "")
-		later(true, plan.AddressInUse)
+		later(true, diag.AddressInUse)
 		later(false, "")
 		p.SetServed([]netif.Address{{Prefix: netip.PrefixFrom(web.Addr, 32), Link: web.Link}})
 		later(true, "")
@@ -70,8 +69,8 @@ func TestAFailureToAskCountsOnlyAgainstItsAddress(t *testing.T) {
 	p, both := New(nil, nil), []announce.Address{web, db}
 	p.Set(both)
 	p.record(both, nil, arp.UnaskedError{web.Addr: errors.New("the link is down")})
-	expect(t, p, web, plan.AddressInUse)
+	expect(t, p, web, diag.AddressInUse)
 	expect(t, p, db, "")
 	p.record(both, nil, errors.New("no socket"))
-	expect(t, p, db, plan.AddressInUse)
+	expect(t, p, db, diag.AddressInUse)
 }

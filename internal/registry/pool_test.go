@@ -16,6 +16,7 @@ import (
 
 	"github.com/vipd-project/vipd/internal/api"
 	"github.com/vipd-project/vipd/internal/config"
+	"github.com/vipd-project/vipd/internal/diag"
 	"github.com/vipd-project/vipd/internal/store"
 	"github.com/vipd-project/vipd/internal/store/storetest"
 	"github.com/vipd-project/vipd/internal/sys/testkit"
@@ -129,7 +130,7 @@ vip.elsewhere = { pool = "public", nodes = ["lb9"] }
 	runRegistry(t, s, "lb2", file)
 	awaitAddress(t, r, "a", "192.0.2.101")
 	awaitAddress(t, r, "b", "192.0.2.102")
-	if w := r.Warnings(); len(w) != 1 || w[0].Code != CodePoolFull || w[0].VIP != "c" {
+	if w := r.Warnings(); len(w) != 1 || w[0].Code != diag.PoolFull || w[0].VIP != "c" {
 		t.Errorf("warnings: %+v", w)
 	}
 	if _, err := s.Client().Delete(patient(t), s.Prefix()+"claim/192.0.2.100"); err != nil {
@@ -269,7 +270,7 @@ func TestBadRecordsAreReportedAndLeftAlone(t *testing.T) {
 		t.Fatal(err)
 	}
 	testkit.Await(t, "one warning fewer", func() bool { return len(r.Warnings()) == len(bad)-1 })
-	if !slices.ContainsFunc(r.Warnings(), func(w api.Warning) bool {
+	if !slices.ContainsFunc(r.Warnings(), func(w diag.Warning) bool {
 		return strings.Contains(w.Message, "binding/a is skipped: it has format version 2")
 	}) {
 		t.Errorf("warnings %+v", r.Warnings())

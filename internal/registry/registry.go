@@ -12,17 +12,10 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/vipd-project/vipd/internal/api"
 	"github.com/vipd-project/vipd/internal/config"
+	"github.com/vipd-project/vipd/internal/diag"
 	"github.com/vipd-project/vipd/internal/store"
 	"github.com/vipd-project/vipd/internal/sys/wake"
-)
-
-// The codes of the registry's warnings.
-const (
-	CodeBadRecord  = "record-unreadable"
-	CodeVIPRefused = "vip-refused"
-	CodePoolFull   = "pool-full"
 )
 
 // Options configure a Registry.
@@ -150,28 +143,28 @@ func (r *Registry) Added(vip string) bool {
 }
 
 // Warnings reports the records that are skipped and the pools that are full.
-func (r *Registry) Warnings() []api.Warning {
+func (r *Registry) Warnings() []diag.Warning {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	cfg := r.config()
-	var warnings []api.Warning
+	var warnings []diag.Warning
 	for key, why := range r.view.unreadable {
-		warnings = append(warnings, api.Warning{Code: CodeBadRecord,
+		warnings = append(warnings, diag.Warning{Code: diag.RecordUnreadable,
 			Message: config.Printable("the etcd record " + r.store.Prefix() + key + " is skipped: " + why)})
 	}
 	for name, p := range r.parsed {
 		if p.err != nil {
-			warnings = append(warnings, api.Warning{Code: CodeVIPRefused, VIP: name,
+			warnings = append(warnings, diag.Warning{Code: diag.VIPRefused, VIP: name,
 				Message: "the run-time VIP " + name + " does not fit this node's file: " + p.err.Error(),
 				Fix:     "mend the file, or run: vipctl vip remove " + name})
 		}
 	}
 	_, short := r.view.allot(cfg, r.view.unbound(cfg))
 	for _, vip := range short {
-		warnings = append(warnings, api.Warning{Code: CodePoolFull, VIP: vip.Name,
+		warnings = append(warnings, diag.Warning{Code: diag.PoolFull, VIP: vip.Name,
 			Message: vip.Name + " has no address: " + poolFull(cfg.Pools[vip.Pool]).Error(),
 			Fix:     "widen pool." + vip.Pool + ".ranges, or free an address; see: vipctl pool list"})
 	}
-	slices.SortFunc(warnings, func(a, b api.Warning) int { return cmp.Compare(a.Message, b.Message) })
+	slices.SortFunc(warnings, func(a, b diag.Warning) int { return cmp.Compare(a.Message, b.Message) })
 	return warnings
 }

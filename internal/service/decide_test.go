@@ -10,6 +10,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/vipd-project/vipd/internal/config"
+	"github.com/vipd-project/vipd/internal/diag"
 	"github.com/vipd-project/vipd/internal/health"
 	"github.com/vipd-project/vipd/internal/ipvs"
 	"github.com/vipd-project/vipd/internal/registry"
@@ -93,7 +94,7 @@ func (s *story) expect(t *testing.T, want ...string) {
 }
 
 // unfit returns the code of what keeps the node from the VIP.
-func (s *story) unfit(applied error) string {
+func (s *story) unfit(applied error) diag.Code {
 	v, _ := s.decide()
 	reason, _ := v.unfit(s.VIPs["web"], []string{"web"}, map[string]error{"web": applied})
 	return reason.Code
@@ -110,7 +111,7 @@ func TestWeightHealthAndDrainAreSeparate(t *testing.T) {
 	s.expect(t, "198.51.100.1:80 dead", "198.51.100.2:80 dead")
 	clear(s.verdicts)
 	s.expect(t, "198.51.100.2:80 0")
-	if code := s.unfit(nil); code != CodeServiceDown {
+	if code := s.unfit(nil); code != diag.ServiceDown {
 		t.Errorf("with one server drained and one at weight 0: %q", code)
 	}
 	clear(s.Runtime.Drained)
@@ -129,7 +130,7 @@ func TestBackupsServeOnlyBelowMinHealthy(t *testing.T) {
 		t.Errorf("with the backup making two: %q", code)
 	}
 	s.verdicts["198.51.100.9:80"] = failing
-	if code := s.unfit(nil); code != CodeServiceDown {
+	if code := s.unfit(nil); code != diag.ServiceDown {
 		t.Errorf("with one left: %q", code)
 	}
 }
@@ -207,11 +208,11 @@ func TestFirstChecksDelayTakingButNeverCauseARelease(t *testing.T) {
 	if code := s.unfit(nil); code != "" {
 		t.Errorf("holder: %q", code)
 	}
-	if code := s.unfit(ipvs.ErrNoIPVS); code != CodeCannotBalance {
+	if code := s.unfit(ipvs.ErrNoIPVS); code != diag.IPVSUnavailable {
 		t.Errorf("holder without IPVS: %q", code)
 	}
 	s.Input = s.released()
-	if code := s.unfit(nil); code != CodeStarting {
+	if code := s.unfit(nil); code != diag.ServiceStarting {
 		t.Errorf("standby: %q", code)
 	}
 }

@@ -10,6 +10,7 @@ import (
 
 	"go.uber.org/goleak"
 
+	"github.com/vipd-project/vipd/internal/diag"
 	"github.com/vipd-project/vipd/internal/store/storetest"
 	"github.com/vipd-project/vipd/internal/sys/testkit"
 	"github.com/vipd-project/vipd/test/lab"
@@ -32,7 +33,7 @@ func TestAFarmFollowsItsInputAndItsChecks(t *testing.T) {
 		check = {file = %q, interval = "100ms", timeout = "100ms"}`, flag))
 	f := New(Options{Log: slog.New(slog.DiscardHandler), Changed: func() {}})
 	f.Set(s.released())
-	if reason, _ := f.Unfit("web"); f.Current() || reason.Code != CodeStarting {
+	if reason, _ := f.Unfit("web"); f.Current() || reason.Code != diag.ServiceStarting {
 		t.Errorf("before it runs: current %t, %+v", f.Current(), reason)
 	}
 	stop := storetest.Background(t, func(ctx context.Context) {
@@ -41,15 +42,15 @@ func TestAFarmFollowsItsInputAndItsChecks(t *testing.T) {
 		}
 	})
 	defer stop()
-	await := func(code string) {
+	await := func(code diag.Code) {
 		t.Helper()
-		testkit.Await(t, "the reason to be "+code, func() bool {
+		testkit.Await(t, "the reason to be "+string(code), func() bool {
 			reason, _ := f.Unfit("web")
 			return f.Current() && reason.Code == code
 		})
 	}
-	await(CodeServiceDown)
-	if w := f.Warnings(); len(w) != 1 || w[0].Code != CodeServiceDown {
+	await(diag.ServiceDown)
+	if w := f.Warnings(); len(w) != 1 || w[0].Code != diag.ServiceDown {
 		t.Errorf("warnings: %+v", w)
 	}
 	if err := os.WriteFile(flag, nil, 0o600); err != nil {

@@ -5,18 +5,7 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/vipd-project/vipd/internal/api"
-)
-
-// The codes of the reasons that Unfit gives, and of warnings.
-const (
-	CodeStarting      = "service-starting"
-	CodeCannotBalance = "ipvs-unavailable"
-	CodeServiceDown   = "service-down"
-	CodeServerDown    = "server-down"
-	CodeSkipped       = "server-record-skipped"
-	CodeNoNodeAddress = "node-address-unknown"
-	CodeIPVSProblem   = "ipvs-problem"
+	"github.com/vipd-project/vipd/internal/diag"
 )
 
 func (v *view) index(service string) (int, bool) {
@@ -28,22 +17,22 @@ func (v *view) index(service string) (int, bool) {
 // Unfit says what, if anything, keeps this node from holding a VIP: a service
 // of the VIP that it cannot balance, or one in `require` that is down. While a
 // service's first checks run, a node does not take the VIP, but does keep it.
-func (f *Farm) Unfit(name string) (api.Reason, bool) {
+func (f *Farm) Unfit(name string) (diag.Reason, bool) {
 	f.mu.Lock()
 	vip, balanced, v := f.input.VIPs[name], f.byVIP[name], f.view
 	f.mu.Unlock()
 	if vip.Config == nil {
-		return api.Reason{}, false
+		return diag.Reason{}, false
 	}
 	return v.unfit(vip, balanced, f.balancer.Status().Services)
 }
 
-func (v *view) unfit(vip VIP, balanced []string, applied map[string]error) (api.Reason, bool) {
+func (v *view) unfit(vip VIP, balanced []string, applied map[string]error) (diag.Reason, bool) {
 	starting := ""
 	for _, name := range balanced {
 		err, tried := applied[name]
 		if err != nil {
-			return api.Reason{Code: CodeCannotBalance, Text: fmt.Sprintf("cannot balance service %s: %v", name, err)}, true
+			return diag.Reason{Code: diag.IPVSUnavailable, Text: fmt.Sprintf("cannot balance service %s: %v", name, err)}, true
 		}
 		i, known := v.index(name)
 		if !known || !tried && v.rosters[i].inKernel() && len(v.rosters[i].addresses) > 0 ||
@@ -57,13 +46,13 @@ func (v *view) unfit(vip VIP, balanced []string, applied map[string]error) (api.
 		case !known || v.services[i].Checking:
 			starting = name
 		default:
-			return api.Reason{Code: CodeServiceDown, Text: v.services[i].shortfall()}, true
+			return diag.Reason{Code: diag.ServiceDown, Text: v.services[i].shortfall()}, true
 		}
 	}
 	if starting == "" || vip.Held {
-		return api.Reason{}, false
+		return diag.Reason{}, false
 	}
-	return api.Reason{Code: CodeStarting, Text: fmt.Sprintf("service %s is still checking its servers", starting)}, true
+	return diag.Reason{Code: diag.ServiceStarting, Text: fmt.Sprintf("service %s is still checking its servers", starting)}, true
 }
 
 func (s Service) shortfall() string {

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/vipd-project/vipd/internal/api"
+	"github.com/vipd-project/vipd/internal/diag"
 	"github.com/vipd-project/vipd/internal/ipvs"
 	"github.com/vipd-project/vipd/internal/registry"
 )
@@ -87,13 +88,13 @@ func count(s *api.Server, c ipvs.Counters) {
 
 // Warnings lists what is wrong now: at most two lines for each service, and
 // one for each fault in etcd's records or the kernel.
-func (f *Farm) Warnings() (list []api.Warning) {
+func (f *Farm) Warnings() (list []diag.Warning) {
 	v, applied := f.latest(), f.balancer.Status()
 	for _, s := range v.services {
 		name, vip := s.Config.Name, s.Config.VIP
 		if err := applied.Services[name]; err != nil {
-			list = append(list, api.Warning{
-				Code: CodeCannotBalance, VIP: vip, Message: fmt.Sprintf("this node cannot balance service %s: %v", name, err),
+			list = append(list, diag.Warning{
+				Code: diag.IPVSUnavailable, VIP: vip, Message: fmt.Sprintf("this node cannot balance service %s: %v", name, err),
 			})
 		}
 		if w, ok := s.warning(); ok {
@@ -102,23 +103,23 @@ func (f *Farm) Warnings() (list []api.Warning) {
 		}
 	}
 	if i := slices.IndexFunc(v.rosters, func(r roster) bool { return r.lacksSelf }); i >= 0 {
-		list = append(list, api.Warning{
-			Code: CodeNoNodeAddress, Fix: "set peer_address",
+		list = append(list, diag.Warning{
+			Code: diag.NodeAddressUnknown, Fix: "set peer_address",
 			Message: fmt.Sprintf("this node has no address to be a server of service %s at", v.rosters[i].config.Name),
 		})
 	}
 	for _, why := range v.skipped {
-		list = append(list, api.Warning{Code: CodeSkipped, Message: why, Fix: "correct or delete the record in etcd"})
+		list = append(list, diag.Warning{Code: diag.ServerRecordSkipped, Message: why, Fix: "correct or delete the record in etcd"})
 	}
 	for _, problem := range applied.Problems {
-		list = append(list, api.Warning{Code: CodeIPVSProblem, Message: problem})
+		list = append(list, diag.Warning{Code: diag.IPVSProblem, Message: problem})
 	}
 	return list
 }
 
-func (s Service) warning() (api.Warning, bool) {
+func (s Service) warning() (diag.Warning, bool) {
 	if !s.Up() && !s.Checking {
-		return api.Warning{Code: CodeServiceDown, Message: s.shortfall()}, true
+		return diag.Warning{Code: diag.ServiceDown, Message: s.shortfall()}, true
 	}
 	var down []Server
 	for _, server := range s.Servers {
@@ -127,11 +128,11 @@ func (s Service) warning() (api.Warning, bool) {
 		}
 	}
 	if len(down) == 0 {
-		return api.Warning{}, false
+		return diag.Warning{}, false
 	}
 	message := fmt.Sprintf("service %s: server %s is down (%s)", s.Config.Name, registry.ServerName(down[0].Address), down[0].Health.Reason)
 	if len(down) > 1 {
 		message += fmt.Sprintf(", and %d more", len(down)-1)
 	}
-	return api.Warning{Code: CodeServerDown, Message: message}, true
+	return diag.Warning{Code: diag.ServerDown, Message: message}, true
 }

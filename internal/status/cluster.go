@@ -11,6 +11,7 @@ import (
 
 	"github.com/vipd-project/vipd/internal/api"
 	"github.com/vipd-project/vipd/internal/config"
+	"github.com/vipd-project/vipd/internal/diag"
 	"github.com/vipd-project/vipd/internal/elect"
 )
 
@@ -105,23 +106,20 @@ func (c *Cluster) AllRules() []*config.VIP {
 	return rules
 }
 
-// Starting is the reason for a node that has joined and has yet to say what it can hold.
-const Starting elect.Code = "starting"
-
 // Unfit returns what keeps a node from a VIP, or nil.
-func (c *Cluster) Unfit(node, vip string) *elect.Reason {
+func (c *Cluster) Unfit(node, vip string) *diag.Reason {
 	r := c.Report(node)
 	switch {
 	case !c.Alive(node):
-		return &elect.Reason{Code: elect.NodeDown, Text: "vipd is not running there, or cannot reach etcd", Since: c.Died[node]}
+		return &diag.Reason{Code: diag.Down, Text: "vipd is not running there, or cannot reach etcd", Since: c.Died[node]}
 	case c.Drains[node] != nil:
 		return elect.Barrier(node, nil, c.Drains[node])
 	case r == nil:
-		return &elect.Reason{Code: Starting, Text: "it has only just started"}
+		return &diag.Reason{Code: diag.Starting, Text: "it has only just started"}
 	}
 	unfit, known := r.Fitness(vip)
 	if !known {
-		return &elect.Reason{Code: elect.NotConfigured, Text: "the VIP is not in its configuration"}
+		return &diag.Reason{Code: diag.NotConfigured, Text: "the VIP is not in its configuration"}
 	}
 	return unfit
 }
@@ -232,7 +230,7 @@ func (c *Cluster) Holdable() map[string]bool {
 	for node := range c.Members {
 		r := cmp.Or(c.Report(node), c.Reports[node]) // a restarted node's last word stands until its next
 		for _, vip := range r.VIPs() {
-			if unfit, _ := r.Fitness(vip); unfit == nil || unfit.Code != elect.NotListed {
+			if unfit, _ := r.Fitness(vip); unfit == nil || unfit.Code != diag.NotListed {
 				holdable[vip] = true
 			}
 		}

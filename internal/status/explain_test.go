@@ -22,10 +22,10 @@ func summary(c cluster) string {
 	v := vips[0]
 	var reasons, warnings []string
 	for _, candidate := range v.Candidates {
-		reasons = append(reasons, candidate.Reason.Code)
+		reasons = append(reasons, string(candidate.Reason.Code))
 	}
 	for _, w := range c.Warnings(vips) {
-		warnings = append(warnings, w.Code)
+		warnings = append(warnings, string(w.Code))
 	}
 	return fmt.Sprintf("%s served=%v %s>%s %v %v", v.State, v.Served, v.Holder, v.Standby, reasons, warnings)
 }

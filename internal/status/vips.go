@@ -8,6 +8,7 @@ import (
 
 	"github.com/vipd-project/vipd/internal/api"
 	"github.com/vipd-project/vipd/internal/config"
+	"github.com/vipd-project/vipd/internal/diag"
 	"github.com/vipd-project/vipd/internal/elect"
 )
 
@@ -72,25 +73,25 @@ func (c *Cluster) candidate(v *api.VIP, rule *config.VIP, node string) api.Candi
 	case node == v.Holder:
 		candidate.Reason = c.whyHolds(v, unfit)
 	case unfit != nil:
-		candidate.Reason = api.Reason{Code: string(unfit.Code), Text: unfit.Text, Since: unfit.Since}
+		candidate.Reason = *unfit
 	case v.Anycast:
-		candidate.Reason = api.Reason{Code: "anycast", Text: "every fit node announces it"}
+		candidate.Reason = diag.Reason{Code: "anycast", Text: "every fit node announces it"}
 	case v.Holder == "":
 		candidate.Reason = c.whyUnheld(v.Name)
 	default:
-		candidate.Reason = api.Reason{Code: "standby", Text: c.whyStandby(v, rule, node)}
+		candidate.Reason = diag.Reason{Code: "standby", Text: c.whyStandby(v, rule, node)}
 	}
 	return candidate
 }
 
-func (c *Cluster) whyHolds(v *api.VIP, unfit *elect.Reason) api.Reason {
+func (c *Cluster) whyHolds(v *api.VIP, unfit *diag.Reason) diag.Reason {
 	seat, st, own := c.Seats[v.Name], c.Standings[v.Name], v.Holder == c.Node
-	reason := func(code, format string, args ...any) api.Reason {
-		return api.Reason{Code: code, Text: fmt.Sprintf(format, args...), Since: v.Since}
+	reason := func(code diag.Code, format string, args ...any) diag.Reason {
+		return diag.Reason{Code: code, Text: fmt.Sprintf(format, args...), Since: v.Since}
 	}
 	switch {
 	case own && st.Forced:
-		return api.Reason{Code: "forced", Text: "it was taken over by force, and etcd has not confirmed that yet"}
+		return diag.Reason{Code: diag.Forced, Text: "it was taken over by force, and etcd has not confirmed that yet"}
 	case own && !st.Open && st.Left > 0:
 		return reason("waiting", "waiting %v more, in case an earlier holder still answers", st.Left.Round(100*time.Millisecond))
 	case seat.Waiting:
@@ -100,7 +101,7 @@ func (c *Cluster) whyHolds(v *api.VIP, unfit *elect.Reason) api.Reason {
 	case own && !st.Open && unfit == nil:
 		return reason("no-quorum", "it has the seat but no quorum: it needs %s", quorum(seat))
 	case unfit != nil:
-		return reason(string(unfit.Code), "%s, but it cannot hand over until etcd takes the write", unfit.Text)
+		return reason(unfit.Code, "%s, but it cannot hand over until etcd takes the write", unfit.Text)
 	case own && len(v.Addresses) == 0:
 		return reason("no-address", "it has the seat, and the VIP has no address yet")
 	case !own && !c.Reachable && !c.Serves(v.Holder, v.Name):
@@ -108,7 +109,7 @@ func (c *Cluster) whyHolds(v *api.VIP, unfit *elect.Reason) api.Reason {
 	case !c.Serves(v.Holder, v.Name):
 		return reason("not-answering", "it has the seat, and has not plumbed and announced the VIP")
 	}
-	return reason(string(seat.Why.Cause), "holds it because %s", seat.Why.Text())
+	return reason(diag.Code(seat.Why.Cause), "holds it because %s", seat.Why.Text())
 }
 
 func quorum(seat *elect.Seat) string {
@@ -145,20 +146,20 @@ func (c *Cluster) whyStandby(v *api.VIP, rule *config.VIP, node string) string {
 }
 
 // whyUnheld says why a fit node has not taken a VIP that nobody holds.
-func (c *Cluster) whyUnheld(vip string) api.Reason {
+func (c *Cluster) whyUnheld(vip string) diag.Reason {
 	seat := c.Seats[vip]
 	switch {
 	case c.NameTaken:
-		return api.Reason{Code: "name-taken", Text: "another host's session has this node's name"}
+		return diag.Reason{Code: diag.NameTaken, Text: "another host's session has this node's name"}
 	case !c.Reachable:
-		return api.Reason{Code: "etcd-unreachable", Text: "fit, but nothing moves while etcd is out of reach"}
+		return diag.Reason{Code: diag.EtcdUnreachable, Text: "fit, but nothing moves while etcd is out of reach"}
 	case seat != nil && seat.Foreign():
-		return api.Reason{Code: "unknown-format", Text: "the seat is in a format that this release does not know"}
+		return diag.Reason{Code: diag.UnknownFormat, Text: "the seat is in a format that this release does not know"}
 	case c.Stranded(vip):
-		return api.Reason{Code: "stranded", Text: fmt.Sprintf("%s held it, and may still: neither it nor a witness (%s) can be reached",
+		return diag.Reason{Code: diag.Stranded, Text: fmt.Sprintf("%s held it, and may still: neither it nor a witness (%s) can be reached",
 			seat.Holder, strings.Join(seat.Witnesses, ", "))}
 	}
-	return api.Reason{Code: "taking-over", Text: "fit; a takeover is under way"}
+	return diag.Reason{Code: "taking-over", Text: "fit; a takeover is under way"}
 }
 
 // Stranded reports that a VIP's holder and all its witnesses are out of reach.

@@ -5,15 +5,15 @@ import (
 	"slices"
 
 	"github.com/vipd-project/vipd/internal/api"
-	"github.com/vipd-project/vipd/internal/elect"
+	"github.com/vipd-project/vipd/internal/diag"
 )
 
 // Warnings lists what is wrong with the election, given the result of VIPs.
-func (c *Cluster) Warnings(vips []api.VIP) []api.Warning {
-	var warnings []api.Warning
+func (c *Cluster) Warnings(vips []api.VIP) []diag.Warning {
+	var warnings []diag.Warning
 	if c.NameTaken {
-		warnings = append(warnings, api.Warning{
-			Code: "name-taken", Message: "another host's session has the node name " + c.Node,
+		warnings = append(warnings, diag.Warning{
+			Code: diag.NameTaken, Message: "another host's session has the node name " + c.Node,
 			Fix: "give each host its own name with the key node; just after a reboot this clears by itself",
 		})
 	}
@@ -28,8 +28,8 @@ func (c *Cluster) Warnings(vips []api.VIP) []api.Warning {
 		}
 	}
 	if len(unwanted) > 0 {
-		warnings = append(warnings, api.Warning{
-			Code: "no-fit-node", Message: "no node is fit to hold " + api.Few(unwanted), Fix: "see vipctl why " + unwanted[0], VIP: only(unwanted),
+		warnings = append(warnings, diag.Warning{
+			Code: diag.NoFitNode, Message: "no node is fit to hold " + api.Few(unwanted), Fix: "see vipctl why " + unwanted[0], VIP: only(unwanted),
 		})
 	}
 	return warnings
@@ -47,16 +47,16 @@ func only(names []string) string {
 	return names[0]
 }
 
-func (c *Cluster) nodeWarnings(node string) (warnings []api.Warning) {
+func (c *Cluster) nodeWarnings(node string) (warnings []diag.Warning) {
 	if !c.Alive(node) {
-		return []api.Warning{{
-			Code: "node-down", Message: node + " is down", Since: c.Died[node],
+		return []diag.Warning{{
+			Code: diag.NodeDown, Message: node + " is down", Since: c.Died[node],
 			Fix: "start vipd there; if it is gone for good, run vipctl node forget " + node,
 		}}
 	}
 	if member := c.Members[node]; c.Peers[node].Blocked {
-		warnings = append(warnings, api.Warning{
-			Code:    "peer-port-blocked",
+		warnings = append(warnings, diag.Warning{
+			Code:    diag.PeerPortBlocked,
 			Message: fmt.Sprintf("%s does not answer beats at %v, so it cannot be a witness: failover is slower and needs etcd", node, member.Address),
 			Fix:     fmt.Sprintf("allow UDP port %d between the nodes, both ways, or set peer_address", member.Address.Port()),
 		})
@@ -66,11 +66,11 @@ func (c *Cluster) nodeWarnings(node string) (warnings []api.Warning) {
 		return warnings
 	}
 	for _, u := range r.Unfit {
-		if u.Code == elect.NotListed || u.Code == elect.Stopping {
+		if u.Code == diag.NotListed || u.Code == diag.Stopping {
 			continue // as the operator meant
 		}
-		w := api.Warning{Code: string(u.Code), Message: fmt.Sprintf("%s cannot hold %s: %s", node, api.Few(u.VIPs), u.Text), VIP: only(u.VIPs), Since: u.Since}
-		if u.Code == elect.NodeDrained {
+		w := diag.Warning{Code: u.Code, Message: fmt.Sprintf("%s cannot hold %s: %s", node, api.Few(u.VIPs), u.Text), VIP: only(u.VIPs), Since: u.Since}
+		if u.Code == diag.Drained {
 			w.Fix = "run vipctl resume " + node
 		}
 		warnings = append(warnings, w)
@@ -78,23 +78,23 @@ func (c *Cluster) nodeWarnings(node string) (warnings []api.Warning) {
 	return warnings
 }
 
-func (c *Cluster) vipWarnings(v api.VIP) (warnings []api.Warning) {
-	warn := func(code, fix, format string, args ...any) {
-		warnings = append(warnings, api.Warning{Code: code, Message: fmt.Sprintf(format, args...), Fix: fix, VIP: v.Name})
+func (c *Cluster) vipWarnings(v api.VIP) (warnings []diag.Warning) {
+	warn := func(code diag.Code, fix, format string, args ...any) {
+		warnings = append(warnings, diag.Warning{Code: code, Message: fmt.Sprintf(format, args...), Fix: fix, VIP: v.Name})
 	}
 	switch seat := c.Seats[v.Name]; {
 	case c.Standings[v.Name].Forced:
-		warn("forced", "bring etcd back", "%s is held here by force, with no proof that no other node holds it", v.Name)
+		warn(diag.Forced, "bring etcd back", "%s is held here by force, with no proof that no other node holds it", v.Name)
 	case v.Served:
 	case seat != nil && seat.Foreign():
-		warn("unknown-format", "upgrade this node", "the seat of %s is in a format that this release does not know", v.Name)
+		warn(diag.UnknownFormat, "upgrade this node", "the seat of %s is in a format that this release does not know", v.Name)
 	case c.Stranded(v.Name) && anyFit(v):
-		warn("stranded", "start one of them; if all are known to be dead, run vipctl takeover --force "+v.Name,
+		warn(diag.Stranded, "start one of them; if all are known to be dead, run vipctl takeover --force "+v.Name,
 			"%s is not taken over: %s", v.Name, c.whyUnheld(v.Name).Text)
 	}
 	for _, addr := range v.Addresses {
 		if claim := c.Claims[addr]; claim != nil && claim.VIP != v.Name && !v.Anycast {
-			warn("address-claimed", "finish the change on every node, or give the address to one VIP only",
+			warn(diag.AddressClaimed, "finish the change on every node, or give the address to one VIP only",
 				"%s cannot use %v while it belongs to the VIP %q", v.Name, addr, claim.VIP)
 			break
 		}
@@ -103,10 +103,10 @@ func (c *Cluster) vipWarnings(v api.VIP) (warnings []api.Warning) {
 }
 
 // EtcdWarnings says why nothing can fail over, if etcd is the cause.
-func EtcdWarnings(e api.Etcd) (warnings []api.Warning) {
+func EtcdWarnings(e api.Etcd) (warnings []diag.Warning) {
 	if !e.Reachable {
-		w := api.Warning{
-			Code: "etcd-unreachable", Message: "etcd is out of reach, so no VIP can move", Since: e.LastContact,
+		w := diag.Warning{
+			Code: diag.EtcdUnreachable, Message: "etcd is out of reach, so no VIP can move", Since: e.LastContact,
 			Fix: "bring back a majority of etcd's members, and keep every witness running until then",
 		}
 		if e.Error != "" {
@@ -115,8 +115,8 @@ func EtcdWarnings(e api.Etcd) (warnings []api.Warning) {
 		warnings = append(warnings, w)
 	}
 	if e.Mode == api.EtcdStandalone {
-		warnings = append(warnings, api.Warning{
-			Code: "standalone", Message: "this node stands alone, so nothing fails over",
+		warnings = append(warnings, diag.Warning{
+			Code: diag.Standalone, Message: "this node stands alone, so nothing fails over",
 			Fix: "give [etcd] endpoints or members; vipd init writes such a file",
 		})
 	}

@@ -3,7 +3,7 @@ package store
 import (
 	"time"
 
-	"github.com/vipd-project/vipd/internal/api"
+	"github.com/vipd-project/vipd/internal/diag"
 )
 
 // PageSize is how many keys one page of a list has.
@@ -16,7 +16,7 @@ func (s *Store) Next() string {
 }
 
 // Judge returns the warnings that follow from a status at some time.
-func (st Status) Judge(now time.Time) []api.Warning { return st.judge(now) }
+func (st Status) Judge(now time.Time) []diag.Warning { return st.judge(now) }
 
 // TokenLife is how long a JWT has left.
 var TokenLife = tokenLife

@@ -13,7 +13,7 @@ import (
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 	clientv3 "go.etcd.io/etcd/client/v3"
 
-	"github.com/vipd-project/vipd/internal/api"
+	"github.com/vipd-project/vipd/internal/diag"
 	"github.com/vipd-project/vipd/internal/store/embedded"
 	"github.com/vipd-project/vipd/internal/sys/wake"
 )
@@ -140,13 +140,13 @@ func (s *Store) changeMembers(ctx context.Context, step func(members []Member, s
 }
 
 // compareMembers warns where etcd's members are not those in the file.
-func (s *Store) compareMembers(seen survey) []api.Warning {
-	var warnings []api.Warning
+func (s *Store) compareMembers(seen survey) []diag.Warning {
+	var warnings []diag.Warning
 	members := s.describe(seen)
 	for _, m := range members {
 		if address, ok := s.opts.Etcd.Members[m.Name]; !ok || embedded.PeerURL(address) != m.PeerURL {
-			warnings = append(warnings, api.Warning{
-				Code:    CodeMembersDiffer,
+			warnings = append(warnings, diag.Warning{
+				Code:    diag.EtcdMembersDiffer,
 				Message: fmt.Sprintf("etcd has the member %s at %s, which etcd.members has not", m.Name, m.PeerURL),
 				Fix:     "mend the file and restart vipd, or run: vipctl etcd remove " + m.Name,
 			})
@@ -154,8 +154,8 @@ func (s *Store) compareMembers(seen survey) []api.Warning {
 	}
 	for name := range s.opts.Etcd.Members {
 		if !slices.ContainsFunc(members, func(m Member) bool { return m.Name == name }) {
-			warnings = append(warnings, api.Warning{
-				Code:    CodeMembersDiffer,
+			warnings = append(warnings, diag.Warning{
+				Code:    diag.EtcdMembersDiffer,
 				Message: name + " is in etcd.members, but is not a member of etcd",
 				Fix:     "vipctl etcd add " + name,
 			})

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/vipd-project/vipd/internal/api"
+	"github.com/vipd-project/vipd/internal/diag"
 )
 
 // Mode says whose etcd it is.
@@ -33,7 +33,7 @@ type Status struct {
 	Error     string        // why etcd is not reachable, in plain words
 
 	Certificates []Certificate // of an external etcd, the first to expire first
-	Warnings     []api.Warning
+	Warnings     []diag.Warning
 }
 
 // EndpointStatus is the state of one address of etcd.

@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/vipd-project/vipd/internal/api"
+	"github.com/vipd-project/vipd/internal/diag"
 	"github.com/vipd-project/vipd/test/lab"
 )
 
@@ -16,8 +17,8 @@ func waitFinding(t *testing.T, n *lab.Node, code, text string) {
 	t.Helper()
 	lab.Eventually(t, "the finding "+code, func() error {
 		findings := ctlJSON[api.Diagnosis](t, n, "doctor").Findings
-		if !slices.ContainsFunc(findings, func(f api.Warning) bool {
-			return f.Code == code && strings.Contains(f.Message, text) && f.Fix != ""
+		if !slices.ContainsFunc(findings, func(f diag.Warning) bool {
+			return string(f.Code) == code && strings.Contains(f.Message, text) && f.Fix != ""
 		}) {
 			return fmt.Errorf("%+v", findings)
 		}
@@ -37,7 +38,7 @@ func TestDoctor(t *testing.T) {
 	lab.Eventually(t, "a clean bill of health", func() error {
 		// A lab shares /run with the real host, whose network manager may have a link of the same index.
 		findings := slices.DeleteFunc(ctlJSON[api.Diagnosis](t, n, "doctor").Findings,
-			func(f api.Warning) bool { return strings.HasSuffix(f.Code, "-strips") })
+			func(f diag.Warning) bool { return strings.HasSuffix(string(f.Code), "-strips") })
 		if len(findings) > 0 {
 			return fmt.Errorf("%+v", findings)
 		}

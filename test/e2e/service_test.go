@@ -7,8 +7,8 @@ import (
 	"testing"
 
 	"github.com/vipd-project/vipd/internal/api"
+	"github.com/vipd-project/vipd/internal/diag"
 	"github.com/vipd-project/vipd/internal/ipvs"
-	"github.com/vipd-project/vipd/internal/service"
 	"github.com/vipd-project/vipd/test/lab"
 )
 
@@ -40,7 +40,7 @@ func TestAServiceNeedsIPVSAndOtherVIPsDoNot(t *testing.T) {
 	n.WaitVIP("balanced", "unfit, with the cause", func(v api.VIP) bool {
 		return v.State == api.Unfit && v.Holder == "" && strings.Contains(v.Reason, "IPVS")
 	})
-	if w := n.WaitWarning(service.CodeCannotBalance); errors.Is(lack, ipvs.ErrNoIPVS) && !strings.Contains(w.Message, "ip_vs module") {
+	if w := n.WaitWarning(diag.IPVSUnavailable); errors.Is(lack, ipvs.ErrNoIPVS) && !strings.Contains(w.Message, "ip_vs module") {
 		t.Errorf("the warning names no fix: %+v", w)
 	}
 	if turns := balanced.Turns(); len(turns) > 0 {
@@ -84,7 +84,7 @@ func TestRunTimeServersAreSeenByAllAndGateTheVIP(t *testing.T) {
 
 	const prefix = "/vipd/default/server/web/"
 	c.Etcd.MustCtl("put", prefix+"192.0.2.10:80", `{"v": 1, "weight": "heavy"}`)
-	if w := second.WaitWarning(service.CodeSkipped); !strings.Contains(w.Message, "192.0.2.10:80") {
+	if w := second.WaitWarning(diag.ServerRecordSkipped); !strings.Contains(w.Message, "192.0.2.10:80") {
 		t.Errorf("the warning does not name the record: %+v", w)
 	}
 	first.MustCtl("server", "add", "web", "192.0.2.11", "--weight", "3")

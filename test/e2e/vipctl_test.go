@@ -44,7 +44,7 @@ func ctlJSON[T any](t *testing.T, n *lab.Node, line string) (value T) {
 // waitBarred waits until n says that a node is kept from the VIP for that reason.
 func waitBarred(n *lab.Node, vip, node, code string) {
 	n.WaitVIP(vip, node+" kept from "+vip+" as "+code, func(v api.VIP) bool {
-		return slices.ContainsFunc(v.Candidates, func(c api.Candidate) bool { return c.Node == node && c.Reason.Code == code })
+		return slices.ContainsFunc(v.Candidates, func(c api.Candidate) bool { return c.Node == node && string(c.Reason.Code) == code })
 	})
 }
 

@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 
 	"github.com/vipd-project/vipd/internal/api"
+	"github.com/vipd-project/vipd/internal/diag"
 )
 
 // Node is a host that runs vipd, under the host's name.
@@ -128,9 +129,9 @@ func (n *Node) WaitVIP(name, what string, check func(api.VIP) bool) (vip api.VIP
 }
 
 // WaitWarning waits for a warning with that code, and returns it.
-func (n *Node) WaitWarning(code string) (warning api.Warning) {
+func (n *Node) WaitWarning(code diag.Code) (warning diag.Warning) {
 	n.lab.t.Helper()
-	n.WaitStatus("warning "+code, func(s *api.Status) error {
+	n.WaitStatus("warning "+string(code), func(s *api.Status) error {
 		for _, warning = range s.Warnings {
 			if warning.Code == code {
 				return nil

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/vipd-project/vipd/internal/config"
+	"github.com/vipd-project/vipd/internal/diag"
 	"github.com/vipd-project/vipd/internal/elect"
 	"github.com/vipd-project/vipd/internal/elect/peer"
 	"github.com/vipd-project/vipd/internal/sys/clock"
@@ -90,7 +91,7 @@ func (n *node) wants() elect.Wants {
 			want.Addresses = append(want.Addresses, a.Prefix.Addr())
 		}
 		if n.unfit {
-			want.Unfit = &elect.Reason{Code: "check-failing", Text: "a check fails"}
+			want.Unfit = &diag.Reason{Code: "check-failing", Text: "a check fails"}
 		}
 		wants.VIPs[v.Name] = want
 	}

@@ -12,6 +12,7 @@ import (
 
 	"github.com/vipd-project/vipd/internal/api"
 	"github.com/vipd-project/vipd/internal/config"
+	"github.com/vipd-project/vipd/internal/diag"
 	"github.com/vipd-project/vipd/internal/elect"
 	"github.com/vipd-project/vipd/internal/status"
 )
@@ -56,10 +57,10 @@ func standby(c *status.Cluster, vip string) string {
 }
 
 // hindrance is Unfit, with the silence that comes before a dead node's session lapses.
-func hindrance(c *status.Cluster, node, vip string) *elect.Reason {
+func hindrance(c *status.Cluster, node, vip string) *diag.Reason {
 	unfit := c.Unfit(node, vip)
 	if unfit == nil && c.Silent(node) {
-		return &elect.Reason{Code: elect.NodeDown, Text: "it does not answer beats"}
+		return &diag.Reason{Code: diag.Down, Text: "it does not answer beats"}
 	}
 	return unfit
 }
@@ -153,7 +154,7 @@ func arrived(c *status.Cluster, m api.Move, term uint64) error {
 		return fmt.Errorf("%s does not answer for %s yet", m.To, m.VIP)
 	case seat != nil && seat.Term != term:
 		return failure{fmt.Errorf("%s is on %s, not %s, because %s", m.VIP, holder, m.To, seat.Why.Text())}
-	case unfit != nil && unfit.Code != status.Starting:
+	case unfit != nil && unfit.Code != diag.Starting:
 		return failure{fmt.Errorf("%s stays on %s, because %s cannot hold it: %s", m.VIP, holder, m.To, unfit.Text)}
 	}
 	return fmt.Errorf("%s stays on %s, which gets no answer from %s", m.VIP, holder, m.To)

@@ -10,6 +10,7 @@ import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 
 	"github.com/vipd-project/vipd/internal/api"
+	"github.com/vipd-project/vipd/internal/diag"
 	"github.com/vipd-project/vipd/internal/elect"
 	"github.com/vipd-project/vipd/internal/status"
 )
@@ -95,7 +96,7 @@ func fitElsewhere(c *status.Cluster, vip, except string) bool {
 	return slices.ContainsFunc(c.NodeNames(), func(node string) bool {
 		unfit := hindrance(c, node, vip)
 		// A node that is held back takes a VIP that nobody else will.
-		return node != except && (unfit == nil || unfit.Code == elect.HeldBack)
+		return node != except && (unfit == nil || unfit.Code == diag.HeldBack)
 	})
 }
 
@@ -133,7 +134,7 @@ func (s *Steerer) Resume(ctx context.Context, req api.NodeRequest) (api.Moves, e
 	}
 	_, err = s.await(ctx, func(c *status.Cluster) error {
 		r := c.Report(node)
-		if c.Drains[node] != nil || c.Alive(node) && r != nil && slices.ContainsFunc(r.Unfit, func(u elect.Unfit) bool { return u.Code == elect.NodeDrained }) {
+		if c.Drains[node] != nil || c.Alive(node) && r != nil && slices.ContainsFunc(r.Unfit, func(u elect.Unfit) bool { return u.Code == diag.Drained }) {
 			return fmt.Errorf("%s has not resumed yet", node)
 		}
 		result.Moves = nil

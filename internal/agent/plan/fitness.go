@@ -8,22 +8,10 @@ import (
 	"slices"
 	"time"
 
-	"github.com/vipd-project/vipd/internal/api"
 	"github.com/vipd-project/vipd/internal/config"
+	"github.com/vipd-project/vipd/internal/diag"
 	"github.com/vipd-project/vipd/internal/elect"
 	"github.com/vipd-project/vipd/internal/health"
-)
-
-// The reasons, besides those of links and services, for which this host cannot hold a VIP.
-const (
-	CheckFailing elect.Code = "check-failing"
-	FenceFailed  elect.Code = "fence-failed"
-	PlumbFailed  elect.Code = "plumb-failed"
-	NoAddress    elect.Code = "no-address"
-	NoSession    elect.Code = "no-bgp-session"
-	Probing      elect.Code = "probing"
-	AddressInUse elect.Code = "address-in-use"
-	NodeAddress  elect.Code = "node-address"
 )
 
 // Facts are how the host's parts stand towards one VIP.
@@ -31,38 +19,38 @@ type Facts struct {
 	Fence      error // why the fence does not work
 	Plumb      error // why an address could lately not be added
 	Check      func(name string) health.Result
-	Service    api.Reason    // what the farm has against the VIP, if it has a code
-	Taken      *elect.Reason // that an address is, or may be, another host's
-	BGPSession bool          // at least one is up
+	Service    diag.Reason  // what the farm has against the VIP, if it has a code
+	Taken      *diag.Reason // that an address is, or may be, another host's
+	BGPSession bool         // at least one is up
 }
 
 // Unfit returns the first thing that keeps this host from a VIP as Place left it, or nil.
-func Unfit(v *elect.Want, f Facts) *elect.Reason {
+func Unfit(v *elect.Want, f Facts) *diag.Reason {
 	rules := v.Config
 	switch {
 	case v.Unfit != nil:
 		return v.Unfit
 	case f.Fence != nil && !rules.Anycast:
-		return &elect.Reason{Code: FenceFailed, Text: "the nftables fence does not work: " + f.Fence.Error()}
+		return &diag.Reason{Code: diag.FenceFailed, Text: "the nftables fence does not work: " + f.Fence.Error()}
 	case f.Plumb != nil:
-		return &elect.Reason{Code: PlumbFailed, Text: f.Plumb.Error()}
+		return &diag.Reason{Code: diag.PlumbFailed, Text: f.Plumb.Error()}
 	case len(v.Addresses) == 0:
-		return &elect.Reason{Code: NoAddress, Text: "it has no address from " + sourceName(rules)}
+		return &diag.Reason{Code: diag.NoAddress, Text: "it has no address from " + sourceName(rules)}
 	}
 	for _, name := range rules.RequireChecks {
 		if r := f.Check(name); !r.Known {
-			return &elect.Reason{Code: CheckFailing, Text: fmt.Sprintf("check %s has not answered yet", name)}
+			return &diag.Reason{Code: diag.CheckFailing, Text: fmt.Sprintf("check %s has not answered yet", name)}
 		} else if !r.Passing {
-			return &elect.Reason{Code: CheckFailing, Text: fmt.Sprintf("check %s failing (%s)", name, r.Reason), Since: r.Since}
+			return &diag.Reason{Code: diag.CheckFailing, Text: fmt.Sprintf("check %s failing (%s)", name, r.Reason), Since: r.Since}
 		}
 	}
 	switch {
 	case f.Service.Code != "":
-		return &elect.Reason{Code: elect.Code(f.Service.Code), Text: f.Service.Text, Since: f.Service.Since}
+		return &diag.Reason{Code: f.Service.Code, Text: f.Service.Text, Since: f.Service.Since}
 	case f.Taken != nil:
 		return new(*f.Taken)
 	case !f.BGPSession && slices.Equal(rules.Announce, []config.Method{config.AnnounceBGP}):
-		return &elect.Reason{Code: NoSession, Text: "no BGP session is up"}
+		return &diag.Reason{Code: diag.NoBGPSession, Text: "no BGP session is up"}
 	}
 	return nil
 }
@@ -82,7 +70,7 @@ func sourceName(v *config.VIP) string {
 // may be nil. Where nothing at all has changed it returns old, so that comparing
 // pointers shows whether the election need hear of it.
 func Settle(v, old *elect.Want, now time.Time) (settled *elect.Want, changed bool) {
-	var was *elect.Reason
+	var was *diag.Reason
 	if old != nil {
 		was = old.Unfit
 	}
@@ -98,9 +86,9 @@ func Settle(v, old *elect.Want, now time.Time) (settled *elect.Want, changed boo
 }
 
 // Anycast adds to a VIP's own reason those that the election would, for a VIP that has none.
-func Anycast(v *elect.Want, node string, drain *elect.Drain, stopping bool) *elect.Reason {
+func Anycast(v *elect.Want, node string, drain *elect.Drain, stopping bool) *diag.Reason {
 	if stopping {
-		return &elect.Reason{Code: elect.Stopping, Text: "vipd is stopping"}
+		return &diag.Reason{Code: diag.Stopping, Text: "vipd is stopping"}
 	}
 	return cmp.Or(elect.Barrier(node, v.Config.Nodes, drain), v.Unfit)
 }

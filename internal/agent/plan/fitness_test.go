@@ -7,8 +7,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/vipd-project/vipd/internal/api"
 	"github.com/vipd-project/vipd/internal/config"
+	"github.com/vipd-project/vipd/internal/diag"
 	"github.com/vipd-project/vipd/internal/elect"
 	"github.com/vipd-project/vipd/internal/health"
 	"github.com/vipd-project/vipd/internal/netif"
@@ -17,7 +17,7 @@ import (
 
 var addr = statustest.Address
 
-func code(r *elect.Reason) elect.Code {
+func code(r *diag.Reason) diag.Code {
 	if r == nil {
 		return ""
 	}
@@ -26,25 +26,25 @@ func code(r *elect.Reason) elect.Code {
 
 func TestEachFaultShowsOnceThoseBeforeItAreMended(t *testing.T) {
 	rules := &config.VIP{RequireChecks: []string{"app"}, Announce: []config.Method{config.AnnounceBGP}}
-	v := &elect.Want{Config: rules, Unfit: &elect.Reason{Code: "link-down"}}
+	v := &elect.Want{Config: rules, Unfit: &diag.Reason{Code: "link-down"}}
 	var check health.Result
 	f := Facts{
 		Fence: errors.New("refused"), Plumb: errors.New("refused"), Check: func(string) health.Result { return check },
-		Service: api.Reason{Code: "service-down"}, Taken: &elect.Reason{Code: AddressInUse},
+		Service: diag.Reason{Code: "service-down"}, Taken: &diag.Reason{Code: diag.AddressInUse},
 	}
 	for _, step := range []struct {
-		want elect.Code
+		want diag.Code
 		mend func()
 	}{
 		{"link-down", func() { v.Unfit = nil }},
-		{FenceFailed, func() { rules.Anycast = true }}, // which needs no fence
-		{PlumbFailed, func() { f.Plumb = nil }},
-		{NoAddress, func() { v.Addresses = []netip.Addr{addr} }},
-		{CheckFailing, func() { check.Known = true }},
-		{CheckFailing, func() { check.Passing = true }},
-		{"service-down", func() { f.Service = api.Reason{} }},
-		{AddressInUse, func() { f.Taken = nil }},
-		{NoSession, func() { f.BGPSession = true }},
+		{diag.FenceFailed, func() { rules.Anycast = true }}, // which needs no fence
+		{diag.PlumbFailed, func() { f.Plumb = nil }},
+		{diag.NoAddress, func() { v.Addresses = []netip.Addr{addr} }},
+		{diag.CheckFailing, func() { check.Known = true }},
+		{diag.CheckFailing, func() { check.Passing = true }},
+		{"service-down", func() { f.Service = diag.Reason{} }},
+		{diag.AddressInUse, func() { f.Taken = nil }},
+		{diag.NoBGPSession, func() { f.BGPSession = true }},
 		{"", func() { f.BGPSession, rules.Announce = false, append(rules.Announce, config.AnnounceARP) }},
 		{"", func() {}},
 	} {
@@ -61,9 +61,9 @@ func TestAnAddressKeepsAFailedLinkUnlessItIsTheHostsOwn(t *testing.T) {
 	if v.Unfit != nil || before[addr].Link != "eth0" {
 		t.Fatalf("got %v and %v", v.Unfit, before)
 	}
-	for reason, link := range map[netif.Reason]string{netif.NoCarrier: "eth0", netif.HostAddress: ""} {
+	for reason, link := range map[diag.Code]string{diag.NoCarrier: "eth0", diag.HostAddress: ""} {
 		fail := func(netip.Addr, string, bool) (string, error) { return "", &netif.UnusableError{Reason: reason} }
-		if v, placed := Place(v.Config, addresses, fail, before); code(v.Unfit) != elect.Code(reason) || placed[addr].Link != link {
+		if v, placed := Place(v.Config, addresses, fail, before); code(v.Unfit) != diag.Code(reason) || placed[addr].Link != link {
 			t.Errorf("%s: got %v and %v", reason, v.Unfit, placed)
 		}
 		if _, placed := Place(v.Config, addresses, fail, nil); len(placed) > 0 {
@@ -75,7 +75,7 @@ func TestAnAddressKeepsAFailedLinkUnlessItIsTheHostsOwn(t *testing.T) {
 func TestAReasonKeepsItsDateWhileItLasts(t *testing.T) {
 	rules, start := &config.VIP{}, time.Unix(1000, 0)
 	failing := func(addresses ...netip.Addr) *elect.Want {
-		return &elect.Want{Config: rules, Addresses: addresses, Unfit: &elect.Reason{Code: CheckFailing}}
+		return &elect.Want{Config: rules, Addresses: addresses, Unfit: &diag.Reason{Code: diag.CheckFailing}}
 	}
 	first, changed := Settle(failing(), nil, start)
 	if !changed || !first.Unfit.Since.Equal(start) {
@@ -94,12 +94,12 @@ func TestAReasonKeepsItsDateWhileItLasts(t *testing.T) {
 }
 
 func TestAnycastHeedsWhatTheElectionWould(t *testing.T) {
-	v := &elect.Want{Config: &config.VIP{Nodes: []string{"a"}}, Unfit: &elect.Reason{Code: NoSession}}
-	for want, got := range map[elect.Code]*elect.Reason{
-		elect.Stopping:    Anycast(v, "b", &elect.Drain{}, true),
-		elect.NotListed:   Anycast(v, "b", &elect.Drain{}, false),
-		elect.NodeDrained: Anycast(v, "a", &elect.Drain{}, false),
-		NoSession:         Anycast(v, "a", nil, false),
+	v := &elect.Want{Config: &config.VIP{Nodes: []string{"a"}}, Unfit: &diag.Reason{Code: diag.NoBGPSession}}
+	for want, got := range map[diag.Code]*diag.Reason{
+		diag.Stopping:     Anycast(v, "b", &elect.Drain{}, true),
+		diag.NotListed:    Anycast(v, "b", &elect.Drain{}, false),
+		diag.Drained:      Anycast(v, "a", &elect.Drain{}, false),
+		diag.NoBGPSession: Anycast(v, "a", nil, false),
 	} {
 		if code(got) != want {
 			t.Errorf("got %v, want %s", got, want)
@@ -108,9 +108,9 @@ func TestAnycastHeedsWhatTheElectionWould(t *testing.T) {
 }
 
 func TestAReportSaysEachReasonOnce(t *testing.T) {
-	app, db := elect.Reason{Code: CheckFailing, Text: "app"}, elect.Reason{Code: CheckFailing, Text: "db"}
-	appLater := elect.Reason{Code: CheckFailing, Text: "app", Since: time.Unix(1, 0)}
-	fit, unfit := Group(map[string]*elect.Reason{"a": &app, "b": nil, "c": &db, "d": &appLater, "e": nil})
+	app, db := diag.Reason{Code: diag.CheckFailing, Text: "app"}, diag.Reason{Code: diag.CheckFailing, Text: "db"}
+	appLater := diag.Reason{Code: diag.CheckFailing, Text: "app", Since: time.Unix(1, 0)}
+	fit, unfit := Group(map[string]*diag.Reason{"a": &app, "b": nil, "c": &db, "d": &appLater, "e": nil})
 	want := []elect.Unfit{{Reason: app, VIPs: []string{"a", "d"}}, {Reason: db, VIPs: []string{"c"}}}
 	if !reflect.DeepEqual(fit, []string{"b", "e"}) || !reflect.DeepEqual(unfit, want) {
 		t.Errorf("got %v and %v", fit, unfit)
@@ -124,14 +124,14 @@ func TestAPeerAddressIsOwnedOnlyIfItsNodeRefusesTheVIP(t *testing.T) {
 	if owned := Owned(c.Cluster); len(owned) > 0 {
 		t.Errorf("with b merely using the address: got %v", owned)
 	}
-	c.Reports["b"].Unfit[0].Code = elect.Code(netif.HostAddress)
-	if owned := Owned(c.Cluster); owned["web"].Code != NodeAddress {
+	c.Reports["b"].Unfit[0].Code = diag.HostAddress
+	if owned := Owned(c.Cluster); owned["web"].Code != diag.NodeAddress {
 		t.Errorf("with b refusing it: got %v", owned)
 	}
 }
 
 func TestOnlyAnAnycastVIPIsDismissedForADrain(t *testing.T) {
-	unfit := &elect.Reason{Code: CheckFailing}
+	unfit := &diag.Reason{Code: diag.CheckFailing}
 	anycast := &elect.Want{Config: &config.VIP{Anycast: true}, Unfit: unfit}
 	for want, got := range map[elect.Cause]elect.Cause{
 		elect.Stopped:     Dismissal(anycast, &elect.Drain{}, true),

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/vipd-project/vipd/internal/config"
+	"github.com/vipd-project/vipd/internal/diag"
 	"github.com/vipd-project/vipd/internal/elect"
 	"github.com/vipd-project/vipd/internal/netif"
 )
@@ -28,8 +29,8 @@ func Place(rules *config.VIP, addresses []config.Address, resolve Resolver, old 
 		v.Addresses = append(v.Addresses, addr)
 		link, err := resolve(addr, address.Interface, routed)
 		if unusable, ok := errors.AsType[*netif.UnusableError](err); ok {
-			v.Unfit = cmp.Or(v.Unfit, &elect.Reason{Code: elect.Code(unusable.Reason), Text: unusable.Error()})
-			if unusable.Reason == netif.HostAddress {
+			v.Unfit = cmp.Or(v.Unfit, &diag.Reason{Code: unusable.Reason, Text: unusable.Error()})
+			if unusable.Reason == diag.HostAddress {
 				continue
 			}
 			link = old[addr].Link

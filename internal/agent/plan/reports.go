@@ -5,22 +5,22 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/vipd-project/vipd/internal/diag"
 	"github.com/vipd-project/vipd/internal/elect"
-	"github.com/vipd-project/vipd/internal/netif"
 	"github.com/vipd-project/vipd/internal/status"
 )
 
 // Group sorts the VIPs for a node's report: those without a reason, and the rest
 // by reason. A group has the date of its first VIP.
-func Group(reasons map[string]*elect.Reason) (fit []string, unfit []elect.Unfit) {
-	groups := map[elect.Reason]int{}
+func Group(reasons map[string]*diag.Reason) (fit []string, unfit []elect.Unfit) {
+	groups := map[diag.Reason]int{}
 	for _, name := range slices.Sorted(maps.Keys(reasons)) {
 		r := reasons[name]
 		if r == nil {
 			fit = append(fit, name)
 			continue
 		}
-		key := elect.Reason{Code: r.Code, Text: r.Text}
+		key := diag.Reason{Code: r.Code, Text: r.Text}
 		if _, ok := groups[key]; !ok {
 			groups[key] = len(unfit)
 			unfit = append(unfit, elect.Unfit{Reason: *r})
@@ -34,20 +34,20 @@ func Group(reasons map[string]*elect.Reason) (fit []string, unfit []elect.Unfit)
 // Owned returns a reason for each VIP that has another node's peer address. That
 // node must also refuse the VIP as its own: one that merely reaches etcd from a
 // VIP must not stop the others from succeeding it.
-func Owned(c *status.Cluster) map[string]elect.Reason {
-	owned := map[string]elect.Reason{}
+func Owned(c *status.Cluster) map[string]diag.Reason {
+	owned := map[string]diag.Reason{}
 	for node := range c.Members {
 		report := c.Report(node)
 		if report == nil || node == c.Node {
 			continue
 		}
 		for _, unfit := range report.Unfit {
-			if unfit.Code != elect.Code(netif.HostAddress) {
+			if unfit.Code != diag.HostAddress {
 				continue
 			}
 			for _, name := range unfit.VIPs {
 				if v, addr := c.Known[name], report.Address.Addr(); v != nil && slices.Contains(v.Addresses, addr) {
-					owned[name] = elect.Reason{Code: NodeAddress, Text: fmt.Sprintf("%v is the own address of the node %s; choose another", addr, node)}
+					owned[name] = diag.Reason{Code: diag.NodeAddress, Text: fmt.Sprintf("%v is the own address of the node %s; choose another", addr, node)}
 				}
 			}
 		}

@@ -17,14 +17,8 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/vipd-project/vipd/internal/announce"
-	"github.com/vipd-project/vipd/internal/api"
+	"github.com/vipd-project/vipd/internal/diag"
 	"github.com/vipd-project/vipd/internal/sys/wake"
-)
-
-// The codes of this package's problems.
-const (
-	CodeConflict = "address-conflict"
-	CodeFailed   = "announce-failed"
 )
 
 // Announcer is the [announce.Announcer] for announce = ["arp"].
@@ -36,7 +30,7 @@ type Announcer struct {
 
 	mu       sync.Mutex
 	want     []announce.VIP
-	problems []api.Warning
+	problems []diag.Warning
 }
 
 // New opens the sockets, which Run closes.
@@ -57,7 +51,7 @@ func (a *Announcer) Set(want []announce.VIP) {
 }
 
 // Warnings lists the addresses that another host claims, or that cannot be announced.
-func (a *Announcer) Warnings() []api.Warning {
+func (a *Announcer) Warnings() []diag.Warning {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	return slices.Clone(a.problems)
@@ -183,7 +177,7 @@ func (a *Announcer) hear(c claim, now time.Time) bool {
 
 // review renews the list of problems, and returns when the next target is due.
 func (a *Announcer) review(now time.Time) (next time.Time) {
-	var problems []api.Warning
+	var problems []diag.Warning
 	failed := map[string]bool{}
 	for _, t := range a.targets {
 		name := t.vip.Config.Name
@@ -191,22 +185,22 @@ func (a *Announcer) review(now time.Time) (next time.Time) {
 			next = t.due
 		}
 		if t.contested(now) {
-			problems = append(problems, api.Warning{Code: CodeConflict, VIP: name, Message: fmt.Sprintf(
+			problems = append(problems, diag.Warning{Code: diag.AddressConflict, VIP: name, Message: fmt.Sprintf(
 				"%s is also claimed by %s on %s; find that host and take the address off it", t.Addr, t.rival, t.Link)})
 		}
 		if t.failure != nil && !failed[name] {
 			failed[name] = true
-			problems = append(problems, api.Warning{Code: CodeFailed, VIP: name, Message: fmt.Sprintf(
+			problems = append(problems, diag.Warning{Code: diag.AnnounceFailed, VIP: name, Message: fmt.Sprintf(
 				"cannot announce on %s: %v", t.Link, t.failure)})
 		}
 	}
-	slices.SortFunc(problems, func(p, q api.Warning) int { return cmp.Compare(p.Message, q.Message) })
+	slices.SortFunc(problems, func(p, q diag.Warning) int { return cmp.Compare(p.Message, q.Message) })
 	a.mu.Lock()
 	old := a.problems
 	a.problems = problems
 	a.mu.Unlock()
 	for _, p := range problems {
-		if p.Code == CodeFailed && !slices.Contains(old, p) {
+		if p.Code == diag.AnnounceFailed && !slices.Contains(old, p) {
 			a.log.Warn("announcement failed", "vip", p.VIP, "err", p.Message)
 		}
 	}

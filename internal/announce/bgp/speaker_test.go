@@ -13,8 +13,8 @@ import (
 	"time"
 
 	"github.com/vipd-project/vipd/internal/announce"
-	"github.com/vipd-project/vipd/internal/api"
 	"github.com/vipd-project/vipd/internal/config"
+	"github.com/vipd-project/vipd/internal/diag"
 	"github.com/vipd-project/vipd/test/lab"
 )
 
@@ -83,7 +83,7 @@ func (r *rig) waitProblem(code, text string) {
 	r.t.Helper()
 	lab.Eventually(r.t, code+" with "+text, func() error {
 		problems := r.Warnings()
-		if !slices.ContainsFunc(problems, func(p api.Warning) bool { return p.Code == code && strings.Contains(p.Message, text) }) {
+		if !slices.ContainsFunc(problems, func(p diag.Warning) bool { return string(p.Code) == code && strings.Contains(p.Message, text) }) {
 			return fmt.Errorf("got %+v", problems)
 		}
 		return nil

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/vipd-project/vipd/internal/api"
+	"github.com/vipd-project/vipd/internal/diag"
 )
 
 // State is a session's state (RFC 4271, 8.2.2).
@@ -54,22 +54,22 @@ func (s *Speaker) Established() bool {
 }
 
 // Warnings lists the sessions that are down, lack their BFD or cannot carry a route.
-func (s *Speaker) Warnings() []api.Warning {
-	var problems []api.Warning
+func (s *Speaker) Warnings() []diag.Warning {
+	var problems []diag.Warning
 	for _, p := range s.sorted() {
 		st := p.snapshot()
-		add := func(code, what string) {
-			problems = append(problems, api.Warning{Code: code, Message: fmt.Sprintf("BGP peer %s (%s) %s", st.Name, st.Address, what)})
+		add := func(code diag.Code, what string) {
+			problems = append(problems, diag.Warning{Code: code, Message: fmt.Sprintf("BGP peer %s (%s) %s", st.Name, st.Address, what)})
 		}
 		if !st.Established {
-			add("bgp-session-down", "is down: "+cmp.Or(st.LastError, "connecting"))
+			add(diag.BGPSessionDown, "is down: "+cmp.Or(st.LastError, "connecting"))
 			continue
 		}
 		if st.BFD != "" && st.BFD != "up" {
-			add("bfd-down", "has no BFD: "+cmp.Or(st.bfdError, whyNoBFD(st.multihop)))
+			add(diag.BFDDown, "has no BFD: "+cmp.Or(st.bfdError, whyNoBFD(st.multihop)))
 		}
 		if st.unsent != "" {
-			add("bgp-route-unsent", st.unsent)
+			add(diag.BGPRouteUnsent, st.unsent)
 		}
 	}
 	return problems

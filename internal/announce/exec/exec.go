@@ -11,7 +11,7 @@ import (
 	"sync"
 
 	"github.com/vipd-project/vipd/internal/announce"
-	"github.com/vipd-project/vipd/internal/api"
+	"github.com/vipd-project/vipd/internal/diag"
 	"github.com/vipd-project/vipd/internal/sys/wake"
 )
 
@@ -84,10 +84,10 @@ func (p *Provider) apply(ctx context.Context, running *sync.WaitGroup) {
 }
 
 // Warnings lists the VIPs that the provider is not known to send here.
-func (p *Provider) Warnings() []api.Warning {
+func (p *Provider) Warnings() []diag.Warning {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	var problems []api.Warning
+	var problems []diag.Warning
 	for _, name := range slices.Sorted(maps.Keys(p.keepers)) {
 		if problem := p.keepers[name].currentProblem(); problem.Code != "" {
 			problems = append(problems, problem)

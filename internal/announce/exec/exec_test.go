@@ -92,7 +92,7 @@ func (s *standIn) waitProblems(want string) {
 	s.wait("problems", func() string {
 		var brief []string
 		for _, w := range s.Warnings() {
-			brief = append(brief, w.Code, w.VIP, w.Message)
+			brief = append(brief, string(w.Code), w.VIP, w.Message)
 		}
 		return fmt.Sprint(brief)
 	}, want)

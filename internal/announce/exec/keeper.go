@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/vipd-project/vipd/internal/announce"
-	"github.com/vipd-project/vipd/internal/api"
+	"github.com/vipd-project/vipd/internal/diag"
 	"github.com/vipd-project/vipd/internal/sys/proc"
 	"github.com/vipd-project/vipd/internal/sys/wake"
 )
@@ -23,7 +23,7 @@ type keeper struct {
 
 	mu      sync.Mutex
 	vip     announce.VIP
-	problem api.Warning
+	problem diag.Warning
 }
 
 func (k *keeper) set(v announce.VIP) {
@@ -90,14 +90,14 @@ func (k *keeper) step(ctx context.Context, p *plan) time.Duration {
 
 // report sets the VIP's problem, and logs when its kind changes.
 func (k *keeper) report(name string, did step, a answer, err error) {
-	var problem api.Warning
+	var problem diag.Warning
 	switch {
 	case a == no:
-		problem = api.Warning{Code: "provider-elsewhere", Message: fmt.Sprintf("the provider does not send %s here; assigning it again", name)}
+		problem = diag.Warning{Code: diag.ProviderElsewhere, Message: fmt.Sprintf("the provider does not send %s here; assigning it again", name)}
 	case a == unknown && did == assign:
-		problem = api.Warning{Code: "provider-assign-failed", Message: fmt.Sprintf("assigning %s failed: %v", name, err)}
+		problem = diag.Warning{Code: diag.ProviderAssignFailed, Message: fmt.Sprintf("assigning %s failed: %v", name, err)}
 	case a == unknown:
-		problem = api.Warning{Code: "provider-unknown", Message: fmt.Sprintf("cannot tell where the provider sends %s: %v", name, err)}
+		problem = diag.Warning{Code: diag.ProviderUnknown, Message: fmt.Sprintf("cannot tell where the provider sends %s: %v", name, err)}
 	}
 	problem.VIP = name
 	k.mu.Lock()
@@ -112,7 +112,7 @@ func (k *keeper) report(name string, did step, a answer, err error) {
 	}
 }
 
-func (k *keeper) currentProblem() api.Warning {
+func (k *keeper) currentProblem() diag.Warning {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	return k.problem

@@ -10,8 +10,8 @@ import (
 	"time"
 
 	"github.com/vipd-project/vipd/internal/announce"
-	"github.com/vipd-project/vipd/internal/api"
 	"github.com/vipd-project/vipd/internal/config"
+	"github.com/vipd-project/vipd/internal/diag"
 	"github.com/vipd-project/vipd/internal/sys/wake"
 )
 
@@ -52,13 +52,13 @@ func (t *Table) change(apply func()) {
 }
 
 // Warnings reports a table that could not be made right.
-func (t *Table) Warnings() []api.Warning {
+func (t *Table) Warnings() []diag.Warning {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if t.problem == "" {
 		return nil
 	}
-	return []api.Warning{{Code: "route-failed", Message: t.problem}}
+	return []diag.Warning{{Code: diag.RouteFailed, Message: t.problem}}
 }
 
 // Run keeps the table until ctx ends, and then empties it.

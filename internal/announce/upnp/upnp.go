@@ -13,12 +13,9 @@ import (
 	"sync"
 
 	"github.com/vipd-project/vipd/internal/announce"
-	"github.com/vipd-project/vipd/internal/api"
+	"github.com/vipd-project/vipd/internal/diag"
 	"github.com/vipd-project/vipd/internal/sys/wake"
 )
-
-// CodeFailed is the code of this package's problems.
-const CodeFailed = "upnp-failed"
 
 // Announcer is the [announce.Announcer] for announce = ["upnp"].
 type Announcer struct {
@@ -27,13 +24,13 @@ type Announcer struct {
 
 	mu       sync.Mutex
 	want     map[announce.Address]announce.VIP // by its first IPv4 address
-	unusable []api.Warning
-	failures map[announce.Address]api.Warning
+	unusable []diag.Warning
+	failures map[announce.Address]diag.Warning
 }
 
 // New returns an Announcer with nothing to announce.
 func New(log *slog.Logger) *Announcer {
-	return &Announcer{log: log, wake: wake.NewSignal(), failures: map[announce.Address]api.Warning{}}
+	return &Announcer{log: log, wake: wake.NewSignal(), failures: map[announce.Address]diag.Warning{}}
 }
 
 // Set makes want the exact set of VIPs whose ports are forwarded.
@@ -45,14 +42,14 @@ func (a *Announcer) Set(want []announce.VIP) {
 		if i := slices.IndexFunc(vip.Addresses, func(a announce.Address) bool { return a.Addr.Is4() }); i >= 0 {
 			a.want[vip.Addresses[i]] = vip
 		} else {
-			a.unusable = append(a.unusable, api.Warning{Code: CodeFailed, VIP: vip.Config.Name, Message: "UPnP forwards only to an IPv4 address, and the VIP has none"})
+			a.unusable = append(a.unusable, diag.Warning{Code: diag.UPnPFailed, VIP: vip.Config.Name, Message: "UPnP forwards only to an IPv4 address, and the VIP has none"})
 		}
 	}
 	a.wake.Send()
 }
 
 // Warnings lists the VIPs whose ports are not all forwarded.
-func (a *Announcer) Warnings() []api.Warning {
+func (a *Announcer) Warnings() []diag.Warning {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	problems := slices.Clone(a.unusable)
@@ -61,7 +58,7 @@ func (a *Announcer) Warnings() []api.Warning {
 			problems = append(problems, p)
 		}
 	}
-	slices.SortFunc(problems, func(p, q api.Warning) int { return cmp.Compare(p.VIP, q.VIP) })
+	slices.SortFunc(problems, func(p, q diag.Warning) int { return cmp.Compare(p.VIP, q.VIP) })
 	return problems
 }
 
@@ -111,7 +108,7 @@ func (a *Announcer) report(address announce.Address, name string, err error) {
 	_, known := a.failures[address]
 	delete(a.failures, address)
 	if err != nil {
-		a.failures[address] = api.Warning{Code: CodeFailed, VIP: name, Message: err.Error()}
+		a.failures[address] = diag.Warning{Code: diag.UPnPFailed, VIP: name, Message: err.Error()}
 	}
 	a.mu.Unlock()
 	if err != nil && !known {

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/vipd-project/vipd/internal/api"
+	"github.com/vipd-project/vipd/internal/diag"
 )
 
 // Now is when the sample status was taken.
@@ -42,8 +43,8 @@ func Status() *api.Status {
 			{Name: "tor1", Address: "192.0.2.254", Established: true, State: "established", Since: ago(time.Hour), BFD: "up"},
 			{Name: "tor2", Address: "192.0.2.253", State: "active", Since: ago(9 * time.Second), LastError: "hold timer expired"},
 		},
-		Warnings: []api.Warning{
-			{Code: "check-failing", VIP: "web", Message: "lb3 cannot hold web: check haproxy failing", Fix: "start HAProxy", Since: ago(40 * time.Second)},
+		Warnings: []diag.Warning{
+			{Code: diag.CheckFailing, VIP: "web", Message: "lb3 cannot hold web: check haproxy failing", Fix: "start HAProxy", Since: ago(40 * time.Second)},
 		},
 		Counters: api.Counters{Moves: api.Counts{"holder-silent": 2}, RejectedPackets: api.Counts{"bad-mac": 5}},
 	}
@@ -51,7 +52,7 @@ func Status() *api.Status {
 
 func vips() []api.VIP {
 	addr := netip.MustParseAddr
-	failing := api.Reason{Code: "check-failing", Text: "check haproxy failing (connection refused)", Since: ago(40 * time.Second)}
+	failing := diag.Reason{Code: diag.CheckFailing, Text: "check haproxy failing (connection refused)", Since: ago(40 * time.Second)}
 	return []api.VIP{
 		{
 			Name: "db", Addresses: []netip.Addr{addr("192.0.2.101")}, Announce: []string{"arp"},

@@ -36,7 +36,7 @@ func (s snapshot) daemon(out sink) {
 	out.add(dropped, float64(s.Counters.DroppedLogLines))
 	byCode := api.Counts{}
 	for _, w := range s.Warnings {
-		byCode[w.Code]++
+		byCode[string(w.Code)]++
 	}
 	out.counts(warnings, byCode)
 }

@@ -78,7 +78,7 @@ func (p *Page) Diagnosis(d api.Diagnosis) {
 	}
 	for _, f := range d.Findings {
 		p.gap()
-		p.line(span{"! " + f.Code, yellow}, text(": "+f.Message))
+		p.line(span{"! " + string(f.Code), yellow}, text(": "+f.Message))
 		p.fix(f)
 	}
 }

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/vipd-project/vipd/internal/api"
+	"github.com/vipd-project/vipd/internal/diag"
 )
 
 // Status adds the whole cluster. What is wrong comes last, where it stays on
@@ -140,7 +141,7 @@ func (p *Page) troubles(s *api.Status) {
 	}
 }
 
-func (p *Page) fix(w api.Warning) {
+func (p *Page) fix(w diag.Warning) {
 	if w.Fix != "" {
 		p.Linef("  fix: %s", w.Fix)
 	}

@@ -11,8 +11,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/vipd-project/vipd/internal/api"
 	"github.com/vipd-project/vipd/internal/config"
+	"github.com/vipd-project/vipd/internal/diag"
 	"github.com/vipd-project/vipd/internal/registry"
 	"github.com/vipd-project/vipd/internal/sys/clock"
 	"github.com/vipd-project/vipd/internal/sys/wake"
@@ -111,17 +111,17 @@ func (k *Keeper) Addresses(vip string) []config.Address {
 }
 
 // Warnings lists the VIPs that this node tends without success.
-func (k *Keeper) Warnings() []api.Warning {
+func (k *Keeper) Warnings() []diag.Warning {
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	var problems []api.Warning
+	var problems []diag.Warning
 	for _, name := range slices.Sorted(maps.Keys(k.vips)) {
 		if e := k.vips[name]; e.tend && e.problem != "" {
-			code := "resolve-failed"
+			code := diag.ResolveFailed
 			if e.vip.DHCP != nil {
-				code = "dhcp-failed"
+				code = diag.DHCPFailed
 			}
-			problems = append(problems, api.Warning{Code: code, VIP: name, Message: name + ": " + e.problem})
+			problems = append(problems, diag.Warning{Code: code, VIP: name, Message: name + ": " + e.problem})
 		}
 	}
 	return problems

@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"github.com/vipd-project/vipd/internal/config"
-	"github.com/vipd-project/vipd/internal/elect"
+	"github.com/vipd-project/vipd/internal/diag"
 	"github.com/vipd-project/vipd/internal/status"
 )
 
@@ -13,7 +13,7 @@ import (
 // Its link, or its way to the server, may be what is broken.
 const FirstTurn = 10 * time.Second
 
-var bystanders = []elect.Code{elect.NodeDown, elect.NotConfigured, elect.NotListed}
+var bystanders = []diag.Code{diag.Down, diag.NotConfigured, diag.NotListed}
 
 // Supplies reports whether a VIP's addresses come from DNS or DHCP.
 func Supplies(v *config.VIP) bool { return v.Resolve != "" || v.DHCP != nil }

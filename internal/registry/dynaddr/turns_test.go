@@ -4,6 +4,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/vipd-project/vipd/internal/diag"
 	"github.com/vipd-project/vipd/internal/elect"
 	"github.com/vipd-project/vipd/internal/status/statustest"
 )
@@ -13,7 +14,7 @@ func TestWhoTendsASource(t *testing.T) {
 	without := func(d time.Duration) func(cluster) {
 		return func(c cluster) {
 			c.Seat("", elect.Vacant)
-			c.Known["web"].Addresses, c.Known["web"].Unfit = nil, &elect.Reason{Since: c.Time.Add(-d)}
+			c.Known["web"].Addresses, c.Known["web"].Unfit = nil, &diag.Reason{Since: c.Time.Add(-d)}
 		}
 	}
 	for name, story := range map[string]struct {

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/vipd-project/vipd/internal/config"
+	"github.com/vipd-project/vipd/internal/diag"
 )
 
 // expiryNotice is how long before its end a certificate is reported.
@@ -62,11 +63,11 @@ func certificates(f *facts, r *report) {
 	for _, c := range f.certificates {
 		switch left := c.expires.Sub(f.status.Time); {
 		case c.err != nil:
-			r.found("certificate-unreadable", "put a PEM certificate there that the daemon's user can read", "certificate %s: %v", c.path, c.err)
+			r.found(diag.CertificateUnreadable, "put a PEM certificate there that the daemon's user can read", "certificate %s: %v", c.path, c.err)
 		case left <= 0:
-			r.found("certificate-expired", renew, "certificate %s expired on %s", c.path, c.expires.Format(time.DateOnly))
+			r.found(diag.CertificateExpired, renew, "certificate %s expired on %s", c.path, c.expires.Format(time.DateOnly))
 		case left < expiryNotice:
-			r.found("certificate-expiring", renew, "certificate %s expires on %s", c.path, c.expires.Format(time.DateOnly))
+			r.found(diag.CertificateExpiring, renew, "certificate %s expires on %s", c.path, c.expires.Format(time.DateOnly))
 		}
 	}
 }

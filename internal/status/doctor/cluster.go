@@ -9,13 +9,14 @@ import (
 
 	"github.com/vipd-project/vipd/internal/api"
 	"github.com/vipd-project/vipd/internal/config"
+	"github.com/vipd-project/vipd/internal/diag"
 )
 
 func etcdThroughVIP(f *facts, r *report) {
 	for _, endpoint := range sortedKeys(f.endpoints) {
 		for _, v := range f.status.VIPs {
 			if slices.ContainsFunc(f.endpoints[endpoint], func(a netip.Addr) bool { return slices.Contains(v.Addresses, a) }) {
-				r.found("etcd-through-vip", "list each etcd member's own address in [etcd]",
+				r.found(diag.EtcdThroughVIP, "list each etcd member's own address in [etcd]",
 					"etcd at %s is reached through the VIP %s, which cannot move without etcd", endpoint, v.Name)
 			}
 		}
@@ -29,7 +30,7 @@ func slowEtcd(f *facts, r *report) {
 	latency := time.Duration(f.status.Etcd.Latency)
 	if f.status.Etcd.Reachable && roundTrips*latency > f.cfg.Failover {
 		enough := (roundTrips * latency).Truncate(10*time.Millisecond) + 10*time.Millisecond
-		r.found("etcd-slow", fmt.Sprintf("give etcd faster disks and a nearer network, or accept failover = %q", enough),
+		r.found(diag.EtcdSlow, fmt.Sprintf("give etcd faster disks and a nearer network, or accept failover = %q", enough),
 			"etcd takes %v to answer, so it adds more to an outage than failover (%v) does",
 			latency.Round(100*time.Microsecond), f.cfg.Failover)
 	}
@@ -49,7 +50,7 @@ func versionsDiffer(f *facts, r *report) {
 	for _, version := range sortedKeys(nodes) {
 		groups = append(groups, version+" on "+api.Few(nodes[version]))
 	}
-	r.found("version-differs", "finish the upgrade, one node at a time", "nodes run different versions: %s", strings.Join(groups, "; "))
+	r.found(diag.VersionDiffers, "finish the upgrade, one node at a time", "nodes run different versions: %s", strings.Join(groups, "; "))
 }
 
 func filesDiffer(f *facts, r *report) {
@@ -64,7 +65,7 @@ func filesDiffer(f *facts, r *report) {
 			continue
 		}
 		if parts := config.DigestDifferences(ours, theirs); len(parts) > 0 {
-			r.found("config-differs", "give both the same file and run vipctl reload on each; nodes = [...] keeps a VIP off a node",
+			r.found(diag.ConfigDiffers, "give both the same file and run vipctl reload on each; nodes = [...] keeps a VIP off a node",
 				"the configurations of %s and %s differ in %s", f.status.Node, n.Name, strings.Join(parts, ", "))
 		}
 	}
@@ -93,9 +94,9 @@ func noStandby(f *facts, r *report) {
 		}
 	}
 	if len(unserved) > 0 {
-		r.found("not-served", "see vipctl why "+unserved[0], "no node serves %s", api.Few(unserved))
+		r.found(diag.NotServed, "see vipctl why "+unserved[0], "no node serves %s", api.Few(unserved))
 	}
 	if len(alone) > 0 {
-		r.found("no-standby", "make a second node fit; see vipctl why "+alone[0], "no node could take over %s", api.Few(alone))
+		r.found(diag.NoStandby, "make a second node fit; see vipctl why "+alone[0], "no node could take over %s", api.Few(alone))
 	}
 }

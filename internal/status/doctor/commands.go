@@ -13,6 +13,7 @@ import (
 
 	"github.com/vipd-project/vipd/internal/api"
 	"github.com/vipd-project/vipd/internal/config"
+	"github.com/vipd-project/vipd/internal/diag"
 )
 
 // command is a program that the configuration names.
@@ -96,15 +97,15 @@ func commands(f *facts, r *report) {
 			c.acts && slices.Contains([]string{"systemctl", "service"}, base)
 		switch {
 		case c.err != nil:
-			r.found("hook-cannot-run", "make it a program that the daemon's user can run; the unit hides /home, /root and /tmp",
+			r.found(diag.HookCannotRun, "make it a program that the daemon's user can run; the unit hides /home, /root and /tmp",
 				"%s (%s) cannot run: %v", c.program, api.Few(c.keys), c.err)
 		case needsRoot && !f.privileged:
-			r.found("hook-needs-root", dropIn, "%s (%s) needs root, and vipd runs without", c.program, api.Few(c.keys))
+			r.found(diag.HookNeedsRoot, dropIn, "%s (%s) needs root, and vipd runs without", c.program, api.Few(c.keys))
 		}
 	}
 	for _, name := range sortedKeys(f.cfg.Templates) {
 		if dir := filepath.Dir(f.cfg.Templates[name].Target); f.readOnly[dir] {
-			r.found("template-unwritable", "make it writable for the daemon's user and add it to the unit's ReadWritePaths=, or "+dropIn,
+			r.found(diag.TemplateUnwritable, "make it writable for the daemon's user and add it to the unit's ReadWritePaths=, or "+dropIn,
 				"template %s cannot be written: vipd may not write in %s", name, dir)
 		}
 	}

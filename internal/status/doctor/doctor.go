@@ -4,6 +4,7 @@
 package doctor
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -11,6 +12,7 @@ import (
 
 	"github.com/vipd-project/vipd/internal/api"
 	"github.com/vipd-project/vipd/internal/config"
+	"github.com/vipd-project/vipd/internal/diag"
 )
 
 // Examine returns the status's warnings and everything else that it finds,
@@ -21,20 +23,20 @@ func Examine(ctx context.Context, cfg *config.Config, status *api.Status) api.Di
 
 // ClusterWarnings returns the findings that belong in the status too. They
 // need nothing from the host.
-func ClusterWarnings(cfg *config.Config, status *api.Status) []api.Warning {
+func ClusterWarnings(cfg *config.Config, status *api.Status) []diag.Warning {
 	return apply(&facts{cfg: cfg, status: status}, versionsDiffer, filesDiffer)
 }
 
 type rule func(*facts, *report)
 
-func diagnose(f *facts) []api.Warning {
+func diagnose(f *facts) []diag.Warning {
 	return apply(f,
 		warnings, etcdThroughVIP, slowEtcd, versionsDiffer, filesDiffer, noStandby,
 		conflicts, networkManagers, kernelSupport, sysctls, certificates, commands, unexamined,
 	)
 }
 
-func apply(f *facts, rules ...rule) []api.Warning {
+func apply(f *facts, rules ...rule) []diag.Warning {
 	r := report{seen: map[[2]string]bool{}}
 	for _, rule := range rules {
 		rule(f, &r)
@@ -44,26 +46,33 @@ func apply(f *facts, rules ...rule) []api.Warning {
 
 // report collects findings, each once: some are in the status already.
 type report struct {
-	findings []api.Warning
+	findings []diag.Warning
 	seen     map[[2]string]bool
 }
 
-func (r *report) add(w api.Warning) {
-	if key := [2]string{w.Code, w.Message}; !r.seen[key] {
+func (r *report) add(w diag.Warning) {
+	if key := [2]string{string(w.Code), w.Message}; !r.seen[key] {
 		r.seen[key] = true
 		r.findings = append(r.findings, w)
 	}
 }
 
-func (r *report) found(code, fix, format string, args ...any) {
-	r.add(api.Warning{Code: code, Message: fmt.Sprintf(format, args...), Fix: fix})
+func (r *report) found(code diag.Code, fix, format string, args ...any) {
+	r.add(diag.Warning{Code: code, Message: fmt.Sprintf(format, args...), Fix: fix})
 }
 
 // unexamined keeps a fact that could not be gathered from passing for a good one.
 func unexamined(f *facts, r *report) {
 	for _, err := range f.gaps {
-		r.found("not-examined", "mend that, and run vipctl doctor again", "could not %v", err)
+		r.found(diag.NotExamined, "mend that, and run vipctl doctor again", "could not %v", err)
 	}
 }
 
 func sortedKeys[V any](m map[string]V) []string { return slices.Sorted(maps.Keys(m)) }
+
+func warnings(f *facts, r *report) {
+	for _, w := range f.status.Warnings {
+		w.Fix = cmp.Or(w.Fix, w.Code.Fix(), "mend the cause that it names; vipd keeps trying, and its log has more")
+		r.add(w)
+	}
+}

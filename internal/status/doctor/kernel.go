@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/vipd-project/vipd/internal/config"
+	"github.com/vipd-project/vipd/internal/diag"
 )
 
 const (
@@ -28,11 +29,11 @@ func pathsWritten(cfg *config.Config) []string {
 
 func kernelSupport(f *facts, r *report) {
 	if f.unfit != nil {
-		r.found("capability-missing", "do as it says, and restart vipd", "%v", f.unfit)
+		r.found(diag.CapabilityMissing, "do as it says, and restart vipd", "%v", f.unfit)
 	}
 	for _, name := range sortedKeys(f.cfg.Services) {
 		if !f.cfg.Services[name].NoBalancer && !f.exists("/proc/net/ip_vs") {
-			r.found("module-missing", "run modprobe ip_vs, and put ip_vs in /etc/modules-load.d/vipd.conf",
+			r.found(diag.ModuleMissing, "run modprobe ip_vs, and put ip_vs in /etc/modules-load.d/vipd.conf",
 				"service %s needs IPVS, and the ip_vs module is not loaded", name)
 		}
 	}
@@ -45,7 +46,7 @@ func sysctls(f *facts, r *report) {
 	for _, name := range sortedKeys(f.cfg.VIPs) {
 		for _, source := range f.cfg.VIPs[name].SNATSources {
 			if path := forwardingFor(source.Addr()); f.read(path) == "0" {
-				r.found("sysctl", setSysctl(path, 1), "snat_sources of %s needs forwarding, and %s is 0", name, sysctlName(path))
+				r.found(diag.Sysctl, setSysctl(path, 1), "snat_sources of %s needs forwarding, and %s is 0", name, sysctlName(path))
 			}
 		}
 	}
@@ -53,7 +54,7 @@ func sysctls(f *facts, r *report) {
 	for _, name := range sortedKeys(f.cfg.Services) {
 		for _, path := range f.serviceSysctls(f.cfg.Services[name]) {
 			if f.read(path) == "0" && f.readOnly[path] {
-				r.found("sysctl", setSysctl(path, 1)+"; or give the unit ReadWritePaths=/proc/sys/net",
+				r.found(diag.Sysctl, setSysctl(path, 1)+"; or give the unit ReadWritePaths=/proc/sys/net",
 					"service %s needs %s, which is 0, and vipd may not change it", name, sysctlName(path))
 			}
 		}
@@ -88,10 +89,10 @@ func linkSysctls(f *facts, r *report, l link) {
 		}
 	}
 	if l.arp32 && ignore == 2 || l.arp && ignore == 8 {
-		r.found("sysctl", setSysctl(path, 1), "%s is %d, so ARP requests for the VIPs on %s get no answer", sysctlName(path), ignore, l.name)
+		r.found(diag.Sysctl, setSysctl(path, 1), "%s is %d, so ARP requests for the VIPs on %s get no answer", sysctlName(path), ignore, l.name)
 	}
 	if path := "/proc/sys/net/ipv6/conf/" + l.name + "/disable_ipv6"; l.hasIP6 && f.read(path) == "1" {
-		r.found("sysctl", setSysctl(path, 0), "%s is 1, so %s cannot carry an IPv6 VIP", sysctlName(path), l.name)
+		r.found(diag.Sysctl, setSysctl(path, 0), "%s is 1, so %s cannot carry an IPv6 VIP", sysctlName(path), l.name)
 	}
 }
 

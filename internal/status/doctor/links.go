@@ -11,6 +11,7 @@ import (
 	"github.com/vipd-project/vipd/internal/announce/arp"
 	"github.com/vipd-project/vipd/internal/api"
 	"github.com/vipd-project/vipd/internal/config"
+	"github.com/vipd-project/vipd/internal/diag"
 	"github.com/vipd-project/vipd/internal/netif"
 )
 
@@ -129,14 +130,14 @@ func (f *facts) probe(ctx context.Context, placements []placement) {
 }
 
 func conflicts(f *facts, r *report) {
-	const code = "address-conflict"
+	code := diag.AddressConflict
 	warned := map[string]bool{}
 	for _, w := range f.status.Warnings {
 		warned[w.VIP] = warned[w.VIP] || w.Code == code
 	}
 	for _, a := range f.answers {
 		if !warned[a.vip] {
-			r.add(api.Warning{Code: code, VIP: a.vip, Fix: fixConflict,
+			r.add(diag.Warning{Code: code, VIP: a.vip, Fix: code.Fix(),
 				Message: fmt.Sprintf("%s also answers for %s, an address of %s", a.mac, a.addr, a.vip)})
 		}
 	}

@@ -6,6 +6,8 @@ import (
 	"path"
 	"slices"
 	"strings"
+
+	"github.com/vipd-project/vipd/internal/diag"
 )
 
 // networkdDirs hold networkd's files, the weakest first.
@@ -17,13 +19,13 @@ func networkManagers(f *facts, r *report) {
 	for _, l := range f.links {
 		state := f.read(fmt.Sprintf("/run/systemd/netif/links/%d", l.index))
 		if file := setting(state, "", "NETWORK_FILE"); file != "" && !f.networkdKeeps(file) {
-			r.found("networkd-strips",
+			r.found(diag.NetworkdStrips,
 				fmt.Sprintf("put KeepConfiguration=yes under [Network] in /etc/systemd/network/%s.d/vipd.conf, and run networkctl reload", path.Base(file)),
 				"systemd-networkd removes the VIPs from %s whenever it restarts or reconfigures the link", l.name)
 		}
 		state = f.read(fmt.Sprintf("/run/NetworkManager/devices/%d", l.index))
 		if isYes(setting(state, "device", "managed")) {
-			r.found("networkmanager-strips",
+			r.found(diag.NetworkManagerStrips,
 				fmt.Sprintf("drain this node before nmcli connection up or device reapply; or configure the link another way and add interface-name:%s to unmanaged-devices", l.name),
 				"NetworkManager removes the VIPs from %s whenever it applies the link's profile again", l.name)
 		}

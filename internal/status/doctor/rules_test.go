@@ -12,6 +12,7 @@ import (
 	"github.com/vipd-project/vipd/internal/api"
 	"github.com/vipd-project/vipd/internal/api/apitest"
 	"github.com/vipd-project/vipd/internal/config"
+	"github.com/vipd-project/vipd/internal/diag"
 )
 
 // sound returns the facts of a node with nothing wrong.
@@ -74,7 +75,7 @@ func TestRules(t *testing.T) {
 		"dead and old": {func(f *facts) { f.status.Nodes[3].Version, f.status.Nodes[3].Config["failover"] = "0.9", "c" }, "", ""},
 		"no standby":   {func(f *facts) { f.status.VIPs[0].Standby = "" }, "no-standby", "take over db"},
 		"not served":   {func(f *facts) { f.status.VIPs[1].Served = false }, "not-served", "vipctl why dns"},
-		"a warning":    {func(f *facts) { f.status.Warnings = []api.Warning{{Code: "bgp-session-down"}} }, "bgp-session-down", "TCP 179"},
+		"a warning":    {func(f *facts) { f.status.Warnings = []diag.Warning{{Code: "bgp-session-down"}} }, "bgp-session-down", "TCP 179"},
 		"in the status": {func(f *facts) {
 			f.status.Nodes[0].Version = "1.1.0"
 			f.status.Warnings = ClusterWarnings(f.cfg, f.status)
@@ -82,7 +83,7 @@ func TestRules(t *testing.T) {
 		"another MAC": {func(f *facts) { f.answers = []answer{{"db", f.status.VIPs[0].Addresses[0], mac}} }, "address-conflict", "02:00:00:00:00:09 also answers for 192.0.2.101"},
 		"another MAC, known": {func(f *facts) {
 			f.answers = []answer{{vip: "db", mac: mac}}
-			f.status.Warnings = []api.Warning{{Code: "address-conflict", VIP: "db"}}
+			f.status.Warnings = []diag.Warning{{Code: "address-conflict", VIP: "db"}}
 		}, "address-conflict", "keepalived"},
 
 		"networkd":           {networkd("[Network]\n#KeepConfiguration=yes"), "networkd-strips", dropIn},
@@ -121,7 +122,7 @@ func TestRules(t *testing.T) {
 		if c.code == "" && len(got) == 0 {
 			continue
 		}
-		if len(got) != 1 || got[0].Code != c.code || got[0].Fix == "" || !strings.Contains(got[0].Message+got[0].Fix, c.text) {
+		if len(got) != 1 || string(got[0].Code) != c.code || got[0].Fix == "" || !strings.Contains(got[0].Message+got[0].Fix, c.text) {
 			t.Errorf("%s: got %+v, want %q with %q", name, got, c.code, c.text)
 		}
 	}

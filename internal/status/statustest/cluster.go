@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/vipd-project/vipd/internal/config"
+	"github.com/vipd-project/vipd/internal/diag"
 	"github.com/vipd-project/vipd/internal/elect"
 	"github.com/vipd-project/vipd/internal/elect/peer"
 	"github.com/vipd-project/vipd/internal/status"
@@ -63,7 +64,7 @@ func (c Cluster) Seat(node string, cause elect.Cause) {
 // Fail makes the nodes fail a check that web requires.
 func (c Cluster) Fail(nodes ...string) {
 	for _, node := range nodes {
-		reason := elect.Reason{Code: "check-failing", Text: "check app failing", Since: c.Time}
+		reason := diag.Reason{Code: diag.CheckFailing, Text: "check app failing", Since: c.Time}
 		c.Reports[node].Fit, c.Reports[node].Unfit = nil, []elect.Unfit{{Reason: reason, VIPs: []string{"web"}}}
 	}
 }
