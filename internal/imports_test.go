@@ -19,8 +19,8 @@ var mayImport = map[string]string{
 	"cmd/vipctl":        "ctl",
 	"cmd/vipd":          "agent config config/keepalived config/manual notify",
 	"agent":             "anything",
-	"agent/admin":       "api config elect status store",
-	"agent/plan":        "config elect health netif status",
+	"agent/admin":       "api config record status store",
+	"agent/plan":        "config elect health netif record status",
 	"announce":          "config",
 	"announce/arp":      "announce",
 	"announce/bfd":      "",
@@ -38,23 +38,24 @@ var mayImport = map[string]string{
 	"ctl":               "api ctl/show",
 	"ctl/show":          "api",
 	"diag":              "",
-	"elect":             "config elect/peer",
-	"elect/driver":      "elect elect/peer store",
-	"elect/peer":        "",
+	"elect":             "config record",
+	"elect/driver":      "elect elect/peer record store",
+	"elect/peer":        "elect record",
 	"health":            "config",
 	"ipvs":              "config",
 	"netif":             "",
 	"notify":            "config",
 	"prober":            "announce announce/arp netif",
-	"registry":          "api config store",
-	"registry/dynaddr":  "config registry status",
+	"record":            "",
+	"registry":          "api config record store",
+	"registry/dynaddr":  "config record status",
 	"service":           "api config health ipvs registry",
-	"status":            "api config elect",
+	"status":            "api config elect record",
 	"status/doctor":     "announce announce/arp api config netif",
-	"status/statustest": "config elect elect/peer status",
-	"store":             "config store/embedded",
+	"status/statustest": "config elect record status",
+	"store":             "config record store/embedded",
 	"store/embedded":    "config",
-	"store/storetest":   "store",
+	"store/storetest":   "record store",
 	"sys/clock":         "",
 	"sys/logging":       "config",
 	"sys/proc":          "",
@@ -65,7 +66,7 @@ var mayImport = map[string]string{
 }
 
 // pure are the packages that decide. They do no I/O, and link none of ours that does.
-var pure = []string{"diag"}
+var pure = []string{"diag", "record", "elect"}
 
 var pureLibraries = []string{
 	"bytes", "cmp", "context", "encoding/json", "errors", "fmt", "iter", "maps", "math", "math/rand/v2", "net/netip",

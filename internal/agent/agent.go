@@ -24,6 +24,7 @@ import (
 	"github.com/vipd-project/vipd/internal/netif"
 	"github.com/vipd-project/vipd/internal/notify"
 	"github.com/vipd-project/vipd/internal/prober"
+	"github.com/vipd-project/vipd/internal/record"
 	"github.com/vipd-project/vipd/internal/registry"
 	"github.com/vipd-project/vipd/internal/registry/dynaddr"
 	"github.com/vipd-project/vipd/internal/service"
@@ -72,7 +73,7 @@ type Agent struct {
 	balancing   balancing
 	snat        *netif.SourceNAT // nil until a VIP has snat_sources
 	snatErr     error            // why one that is needed could not be opened
-	drain       *elect.Drain
+	drain       *record.Drain
 	stopping    bool
 	published   published
 	timers      timers

@@ -5,7 +5,7 @@ import (
 	"os"
 	"path/filepath"
 
-	"github.com/vipd-project/vipd/internal/elect"
+	"github.com/vipd-project/vipd/internal/record"
 	"github.com/vipd-project/vipd/internal/sys/statefile"
 )
 
@@ -14,25 +14,25 @@ import (
 func drainPath(stateDir string) string { return filepath.Join(stateDir, "drained") }
 
 // loadDrain returns the copy, or nil. A file that cannot be parsed still means drained.
-func loadDrain(stateDir string) *elect.Drain {
+func loadDrain(stateDir string) *record.Drain {
 	data, err := os.ReadFile(drainPath(stateDir))
 	if err != nil {
 		return nil
 	}
-	drain := new(elect.Drain)
+	drain := new(record.Drain)
 	_ = json.Unmarshal(data, drain)
 	return drain
 }
 
-func saveDrain(stateDir string, drain *elect.Drain) error {
+func saveDrain(stateDir string, drain *record.Drain) error {
 	if drain == nil {
 		return statefile.Remove(drainPath(stateDir))
 	}
-	return statefile.Write(drainPath(stateDir), elect.Encode(*drain))
+	return statefile.Write(drainPath(stateDir), record.Encode(*drain))
 }
 
 // observeDrain follows this node's drain record.
-func (a *Agent) observeDrain(drain *elect.Drain) {
+func (a *Agent) observeDrain(drain *record.Drain) {
 	if (drain == nil) == (a.drain == nil) {
 		return
 	}

@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/vipd-project/vipd/internal/elect"
-	"github.com/vipd-project/vipd/internal/store"
+	"github.com/vipd-project/vipd/internal/record"
 	"github.com/vipd-project/vipd/internal/sys/wake"
 )
 
@@ -33,7 +33,7 @@ type inbox struct {
 
 type mail struct {
 	due     work
-	updates []store.Update
+	updates []record.Update
 	held    bool // holds and changes are news
 	holds   []elect.Hold
 	changes []elect.Change

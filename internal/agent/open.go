@@ -22,6 +22,7 @@ import (
 	"github.com/vipd-project/vipd/internal/netif"
 	"github.com/vipd-project/vipd/internal/notify"
 	"github.com/vipd-project/vipd/internal/prober"
+	"github.com/vipd-project/vipd/internal/record"
 	"github.com/vipd-project/vipd/internal/registry"
 	"github.com/vipd-project/vipd/internal/registry/dynaddr"
 	"github.com/vipd-project/vipd/internal/service"
@@ -97,7 +98,7 @@ func (a *Agent) openElection() (err error) {
 		Held: func(holds []elect.Hold, changes []elect.Change) {
 			a.inbox.post(func(m *mail) { m.held, m.holds, m.changes = true, holds, append(m.changes, changes...) })
 		},
-		Observed: func(u store.Update) {
+		Observed: func(u record.Update) {
 			a.inbox.post(func(m *mail) { m.updates = append(m.updates, u) })
 		},
 	})

@@ -11,6 +11,7 @@ import (
 	"github.com/vipd-project/vipd/internal/diag"
 	"github.com/vipd-project/vipd/internal/elect"
 	"github.com/vipd-project/vipd/internal/netif"
+	"github.com/vipd-project/vipd/internal/record"
 	"github.com/vipd-project/vipd/internal/registry"
 	"github.com/vipd-project/vipd/internal/registry/dynaddr"
 	"github.com/vipd-project/vipd/internal/status"
@@ -21,7 +22,7 @@ import (
 type picture struct {
 	cfg     *config.Config
 	known   map[string]*elect.Want
-	report  *elect.Report
+	report  *record.Report
 	moves   api.Counts
 	died    map[string]time.Time
 	snat    *netif.SourceNAT
@@ -39,8 +40,8 @@ type published struct {
 	role     string
 }
 
-func (p *published) count(cause elect.Cause) {
-	if cause == elect.QuorumRegained {
+func (p *published) count(cause record.Cause) {
+	if cause == record.QuorumRegained {
 		return // it did not move
 	}
 	if p.moves == nil {
@@ -103,8 +104,8 @@ func (a *Agent) publish() {
 }
 
 // report says what this node could hold, and what it answers for.
-func (a *Agent) report(s *elect.Snapshot) *elect.Report {
-	r := &elect.Report{Version: version.Version, Address: a.peerAddress, Digest: a.digest, Serving: map[string]uint64{}}
+func (a *Agent) report(s *elect.Snapshot) *record.Report {
+	r := &record.Report{Version: version.Version, Address: a.peerAddress, Digest: a.digest, Serving: map[string]uint64{}}
 	reasons := make(map[string]*diag.Reason, len(a.vips))
 	for name, v := range a.vips {
 		reasons[name] = s.Standings[name].Unfit

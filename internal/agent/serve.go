@@ -11,6 +11,7 @@ import (
 	"github.com/vipd-project/vipd/internal/elect"
 	"github.com/vipd-project/vipd/internal/netif"
 	"github.com/vipd-project/vipd/internal/notify"
+	"github.com/vipd-project/vipd/internal/record"
 )
 
 const (
@@ -23,13 +24,13 @@ const (
 	plumbRetry = 5 * time.Second
 
 	// reasonFit is why an anycast VIP is taken up.
-	reasonFit elect.Cause = "fit"
+	reasonFit record.Cause = "fit"
 )
 
 // serving is what this host answers for.
 type serving struct {
 	vips       map[string]*served
-	causes     map[string]elect.Cause      // why each hold began
+	causes     map[string]record.Cause     // why each hold began
 	departing  map[netif.Address]time.Time // released, and plumbed until then
 	failures   map[string]plumbFailure
 	notices    []notice
@@ -40,7 +41,7 @@ type serving struct {
 
 func newServing() serving {
 	return serving{
-		vips: map[string]*served{}, causes: map[string]elect.Cause{}, departing: map[netif.Address]time.Time{},
+		vips: map[string]*served{}, causes: map[string]record.Cause{}, departing: map[netif.Address]time.Time{},
 		failures: map[string]plumbFailure{}, announcing: map[config.Method]bool{},
 	}
 }
@@ -49,7 +50,7 @@ func newServing() serving {
 type served struct {
 	*vip
 	term      uint64
-	cause     elect.Cause
+	cause     record.Cause
 	addresses []netif.Address
 	restored  uint64 // how often its addresses have been put back
 	epoch     uint64
@@ -102,7 +103,7 @@ func (a *Agent) noteChanges(changes []elect.Change) {
 	}
 }
 
-func (a *Agent) release(name string, cause elect.Cause) {
+func (a *Agent) release(name string, cause record.Cause) {
 	s := a.serving.vips[name]
 	if s == nil {
 		return
@@ -113,7 +114,7 @@ func (a *Agent) release(name string, cause elect.Cause) {
 	for _, address := range s.addresses {
 		if address.Anycast {
 			a.serving.departing[address] = time.Now().Add(anycastLinger)
-		} else if cause == elect.QuorumLapsed {
+		} else if cause == record.QuorumLapsed {
 			a.serving.departing[address] = time.Now().Add(lapseLinger)
 		}
 	}

@@ -7,7 +7,7 @@ import (
 	"github.com/coreos/go-systemd/v22/daemon"
 
 	"github.com/vipd-project/vipd/internal/config"
-	"github.com/vipd-project/vipd/internal/elect"
+	"github.com/vipd-project/vipd/internal/record"
 	"github.com/vipd-project/vipd/internal/status"
 )
 
@@ -15,7 +15,7 @@ import (
 func notifySystemd(state string) { _, _ = daemon.SdNotify(false, state) }
 
 // showRole keeps the line that `systemctl status` shows.
-func (a *Agent) showRole(r *elect.Report) {
+func (a *Agent) showRole(r *record.Report) {
 	if role := status.Role(r, a.store.Reachable()); role != a.published.role {
 		a.published.role = role
 		notifySystemd("STATUS=" + config.Printable(role))

@@ -21,10 +21,12 @@ const (
 	maxSocketPath   = 107 // sun_path, less the closing NUL
 )
 
-// The limits of failover.
+// The limits of failover and of ttl.
 const (
 	MinFailover = 30 * time.Millisecond
 	MaxFailover = 30 * time.Second
+	MinTTL      = 2 * time.Second
+	MaxTTL      = 10 * time.Minute
 )
 
 var configKind = tableOf([]key[Config]{

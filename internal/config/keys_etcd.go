@@ -20,7 +20,7 @@ var etcdKind = tableOf([]key[Etcd]{
 	field("endpoints", listOf("list of URLs", word("URL", parseEndpoint), true), func(e *Etcd) *[]string { return &e.Endpoints },
 		"The members of an etcd that runs elsewhere. The port defaults to 2379, and the scheme to `https` if `ca_file` or `cert_file` is set, else `http`.").with(perHost),
 	// etcd silently raises a shorter lease to two seconds.
-	field("ttl", seconds(2*time.Second, 10*time.Minute), func(e *Etcd) *time.Duration { return &e.TTL },
+	field("ttl", seconds(MinTTL, MaxTTL), func(e *Etcd) *time.Duration { return &e.TTL },
 		"The life of a node's session, and the wait of a slow takeover.").or("5s"),
 	field("ca_file", pathKind, func(e *Etcd) *string { return &e.CAFile },
 		"The authority that signed etcd's certificates.").unset("the system's").with(perHost),

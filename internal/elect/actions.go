@@ -4,7 +4,7 @@ import (
 	"net/netip"
 	"time"
 
-	"github.com/vipd-project/vipd/internal/elect/peer"
+	"github.com/vipd-project/vipd/internal/record"
 	"github.com/vipd-project/vipd/internal/sys/clock"
 )
 
@@ -40,14 +40,8 @@ type Change struct {
 	VIP    string
 	Held   bool
 	Term   uint64
-	Cause  Cause
+	Cause  record.Cause
 	Detail string
-}
-
-// Datagram is a packet and where it goes.
-type Datagram struct {
-	To     netip.AddrPort
-	Packet peer.Packet
 }
 
 // Read asks for a linearizable read of the seat that was written last.

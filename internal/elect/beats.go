@@ -6,7 +6,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/vipd-project/vipd/internal/elect/peer"
+	"github.com/vipd-project/vipd/internal/record"
 	"github.com/vipd-project/vipd/internal/sys/clock"
 )
 
@@ -19,7 +19,7 @@ const (
 type link struct {
 	// From its member record as last seen, which stands while the record is absent.
 	address  netip.AddrPort
-	life     peer.Life
+	life     record.Life
 	revision int64
 
 	promise    promise
@@ -35,7 +35,7 @@ type link struct {
 
 // promise is a witness's newest acknowledgement.
 type promise struct {
-	life   peer.Life
+	life   record.Life
 	sent   clock.Instant
 	length time.Duration
 }
@@ -54,7 +54,7 @@ func (m *Machine) beatInterval() time.Duration {
 	return failover / beatsPerFailover
 }
 
-func (m *Machine) heardAck(p peer.Packet) {
+func (m *Machine) heardAck(p Packet) {
 	for _, l := range m.links {
 		if l.life != p.From || p.Sent <= l.promise.sent || p.Sent > l.lastSent {
 			continue
@@ -185,8 +185,8 @@ func (m *Machine) sendBeats() {
 		if l.lastSent, l.urgent = m.now, false; l.unanswered == 0 {
 			l.unanswered = m.now
 		}
-		m.out.Packets = append(m.out.Packets, Datagram{l.address, peer.Packet{
-			Kind: peer.Beat, From: m.life, To: l.life, Revision: l.revision, Sent: m.now, Promise: m.wants.Failover,
+		m.out.Packets = append(m.out.Packets, Datagram{l.address, Packet{
+			Kind: Beat, From: m.life, To: l.life, Revision: l.revision, Sent: m.now, Promise: m.wants.Failover,
 		}})
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/vipd-project/vipd/internal/diag"
+	"github.com/vipd-project/vipd/internal/record"
 	"github.com/vipd-project/vipd/internal/sys/clock"
 )
 
@@ -33,7 +34,7 @@ type candidacy struct {
 }
 
 // Barrier returns what keeps a node from a VIP before its health is considered.
-func Barrier(node string, nodes []string, drain *Drain) *diag.Reason {
+func Barrier(node string, nodes []string, drain *record.Drain) *diag.Reason {
 	switch {
 	case len(nodes) > 0 && !slices.Contains(nodes, node):
 		return &diag.Reason{Code: diag.NotListed, Text: "it is not in the VIP's nodes"}
@@ -63,9 +64,9 @@ func (m *Machine) fitness(v *vip) *diag.Reason {
 
 // holdBack returns how long a node must stay fit before it campaigns. It reads
 // the shared history, so that a restart does not wipe the slate.
-func holdBack(node string, history []*Move, wall time.Time) (wait time.Duration, losses int) {
+func holdBack(node string, history []*record.Move, wall time.Time) (wait time.Duration, losses int) {
 	for _, move := range history {
-		if move.From == node && move.Cause.fault() && wall.Sub(move.At) < flapWindow {
+		if move.From == node && move.Cause.Fault() && wall.Sub(move.At) < flapWindow {
 			losses++
 		}
 	}
@@ -96,18 +97,18 @@ func (m *Machine) planCampaign(v *vip) {
 	case !m.joined() || m.member().Lease != m.lease || m.wants.EtcdFull:
 	case unqueued != 0 && (needed || m.reached(unqueued.Add(requeueDelay))):
 		// This is the key that concurrency.Election writes.
-		if key := fmt.Sprintf("%s%s/%x", CampaignPrefix, v.name, m.lease); !m.busy(key) {
-			value := Encode(Campaign{Node: m.id.Node, Life: m.life})
+		if key := fmt.Sprintf("%s%s/%x", record.CampaignPrefix, v.name, m.lease); !m.busy(key) {
+			value := record.Encode(record.Campaign{Node: m.id.Node, Life: m.life})
 			m.out.Campaigns = append(m.out.Campaigns, Enqueue{m.ticket(key, enqueuePatience), v.name, value, m.lease})
 		}
-	case !wanted && own != nil && !m.stopping && !m.seated(v) && m.reachable() && !m.busy(own.key):
+	case !wanted && own != nil && !m.stopping && !m.seated(v) && m.reachable() && !m.busy(own.Key):
 		// A holder's key goes with its handover, and a stopping node's with its lease.
-		m.write(own.key, []Compare{{own.key, own.Revision}}, []Op{{Key: own.key}})
+		m.write(own.Key, []Compare{{own.Key, own.Revision}}, []Op{{Key: own.Key}})
 	}
 }
 
 // campaignOf returns the campaign of a node's current life, or nil.
-func (m *Machine) campaignOf(v *vip, node string) *Campaign {
+func (m *Machine) campaignOf(v *vip, node string) *record.Campaign {
 	for _, c := range m.view.Campaigns[v.name] {
 		if c.Node == node && m.view.standing(c) {
 			return c
@@ -117,7 +118,7 @@ func (m *Machine) campaignOf(v *vip, node string) *Campaign {
 }
 
 // standing reports that a campaign belongs to a member's current life and session.
-func (v *View) standing(c *Campaign) bool {
+func (v *View) standing(c *record.Campaign) bool {
 	member := v.Members[c.Node]
 	return member != nil && member.Life == c.Life && member.Lease == c.Lease
 }
@@ -126,12 +127,12 @@ func (v *View) standing(c *Campaign) bool {
 const maxDisplaced = 60
 
 // displace deletes the campaigns ahead of c, so that the campaign's leader is the holder.
-func (m *Machine) displace(v *vip, c *Campaign) (ops []Op) {
+func (m *Machine) displace(v *vip, c *record.Campaign) (ops []Op) {
 	for _, ahead := range m.view.Campaigns[v.name] {
 		if c == nil || ahead == c || len(ops) == maxDisplaced {
 			break
 		}
-		ops = append(ops, Op{Key: ahead.key})
+		ops = append(ops, Op{Key: ahead.Key})
 	}
 	return ops
 }

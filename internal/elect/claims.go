@@ -3,6 +3,8 @@ package elect
 import (
 	"net/netip"
 	"slices"
+
+	"github.com/vipd-project/vipd/internal/record"
 )
 
 // claimsPerWrite keeps a transaction within etcd's default of 128 operations.
@@ -15,7 +17,7 @@ type claimChanges struct {
 	dropped  []netip.Addr
 }
 
-func claimKey(addr netip.Addr) string { return ClaimPrefix + addr.String() }
+func claimKey(addr netip.Addr) string { return record.ClaimPrefix + addr.String() }
 
 // usable returns the addresses that we may plumb for a VIP.
 func (m *Machine) usable(v *vip) []netip.Addr {
@@ -40,7 +42,7 @@ func (m *Machine) gainClaims(v *vip) (changes claimChanges) {
 			if c.VIP == v.name || c.Foreign() {
 				continue
 			}
-			seat := Compare{Key: SeatPrefix + c.VIP}
+			seat := Compare{Key: record.SeatPrefix + c.VIP}
 			if s := m.view.Seats[c.VIP]; s != nil {
 				if !s.Vacant() {
 					continue
@@ -52,7 +54,7 @@ func (m *Machine) gainClaims(v *vip) (changes claimChanges) {
 		}
 		compare.Key = claimKey(addr)
 		changes.compares = append(changes.compares, compare)
-		changes.ops = append(changes.ops, Op{Key: compare.Key, Value: Encode(Claim{VIP: v.name})})
+		changes.ops = append(changes.ops, Op{Key: compare.Key, Value: record.Encode(record.Claim{VIP: v.name})})
 		if len(changes.ops) == claimsPerWrite {
 			break
 		}

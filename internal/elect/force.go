@@ -3,6 +3,7 @@ package elect
 import (
 	"fmt"
 
+	"github.com/vipd-project/vipd/internal/record"
 	"github.com/vipd-project/vipd/internal/sys/clock"
 )
 
@@ -65,7 +66,7 @@ func (m *Machine) reviewForce(v *vip) {
 	f.holding = f.holding || gone && !f.tidying
 	switch {
 	case v.unfit != nil && !f.tidying:
-		v.forced, v.ended = force{}, Why{Cause: BecameUnfit, Detail: v.unfit.Text}
+		v.forced, v.ended = force{}, record.Why{Cause: record.BecameUnfit, Detail: v.unfit.Text}
 	case s != nil && (!f.asked || s.Term != f.term):
 		v.forced, v.ended = force{}, s.Why
 	case s == nil && (!f.asked || f.tidying):

@@ -5,13 +5,14 @@ import (
 
 	"github.com/vipd-project/vipd/internal/config"
 	"github.com/vipd-project/vipd/internal/diag"
+	"github.com/vipd-project/vipd/internal/record"
 	"github.com/vipd-project/vipd/internal/sys/clock"
 )
 
 // handover is a holder's wish to give a VIP up. With no heir, the seat is left vacant.
 type handover struct {
 	heir   string
-	cause  Cause
+	cause  record.Cause
 	detail string
 }
 
@@ -44,12 +45,12 @@ func (m *Machine) planHandover(v *vip, p *placement) bool {
 			next.Witnesses = []string{m.id.Node}
 		}
 		c := m.campaignOf(v, h.heir)
-		claims.compares = []Compare{{c.key, c.Revision}, {MemberPrefix + h.heir, heir.Revision}}
+		claims.compares = []Compare{{c.Key, c.Revision}, {record.MemberPrefix + h.heir, heir.Revision}}
 		claims.ops = m.displace(v, c)
 	}
 	if ready {
 		if m.view.Requests[v.name] != nil {
-			claims.ops = append(claims.ops, Op{Key: RequestPrefix + v.name})
+			claims.ops = append(claims.ops, Op{Key: record.RequestPrefix + v.name})
 		}
 		v.giving, v.ended = true, next.Why
 		m.writeSeat(v, next, claims.compares, claims.ops)
@@ -100,7 +101,7 @@ func (m *Machine) staysUntilRelieved(v *vip) bool {
 
 func (m *Machine) chooseHandover(v *vip, p *placement) (handover, bool) {
 	rules, request := v.rules(), m.view.Requests[v.name]
-	pinned := v.seat.Why.Cause == Moved
+	pinned := v.seat.Why.Cause == record.Moved
 	restless := !pinned && (rules.PreemptAfter != nil || p.clashes(rules, m.id.Node) > 0)
 	if v.unfit == nil && request == nil && !v.revoked && !v.seat.Waiting && !restless {
 		return handover{}, false
@@ -129,12 +130,12 @@ func (m *Machine) chooseHandover(v *vip, p *placement) (handover, bool) {
 		v.revoked = false
 		return handover{}, false
 	case v.revoked:
-		return handover{heir: best, cause: SessionRevoked}, true
-	case v.seat.Waiting && !v.forced.holding && v.seat.Why.Cause != Forced:
+		return handover{heir: best, cause: record.SessionRevoked}, true
+	case v.seat.Waiting && !v.forced.holding && v.seat.Why.Cause != record.Forced:
 		// Nothing is answering yet, so a better place costs nothing.
 		order := p.compareRules(rules, best, m.id.Node)
 		better := order < 0 || order == 0 && (best == v.heir || p.overloaded(m.id.Node, best, ranked))
-		return handover{heir: best, cause: Spread}, better
+		return handover{heir: best, cause: record.Spread}, better
 	case restless:
 		return m.chooseBetterPlace(v, heirs, p)
 	}
@@ -144,13 +145,13 @@ func (m *Machine) chooseHandover(v *vip, p *placement) (handover, bool) {
 func leaveFor(unfit *diag.Reason, heir string) handover {
 	switch unfit.Code {
 	case diag.Stopping:
-		return handover{heir: heir, cause: Stopped}
+		return handover{heir: heir, cause: record.Stopped}
 	case diag.Drained:
-		return handover{heir: heir, cause: Drained}
+		return handover{heir: heir, cause: record.Drained}
 	case diag.NotConfigured, diag.NotListed:
-		return handover{heir: heir, cause: Removed}
+		return handover{heir: heir, cause: record.Removed}
 	}
-	return handover{heir, BecameUnfit, unfit.Text}
+	return handover{heir, record.BecameUnfit, unfit.Text}
 }
 
 // chooseBetterPlace applies avoid and preempt_after.
@@ -167,9 +168,9 @@ func (m *Machine) chooseBetterPlace(v *vip, heirs []string, p *placement) (hando
 		switch {
 		case m.wouldBounce(v, node):
 		case p.clashes(rules, node) < p.clashes(rules, m.id.Node):
-			return handover{heir: node, cause: Avoided}, true
+			return handover{heir: node, cause: record.Avoided}, true
 		case rules.PreemptAfter != nil && p.compareRules(rules, node, m.id.Node) < 0 && m.reached(queued[node].Add(*rules.PreemptAfter)):
-			return handover{heir: node, cause: Preferred}, true
+			return handover{heir: node, cause: record.Preferred}, true
 		}
 	}
 	return handover{}, false
@@ -179,7 +180,7 @@ func (m *Machine) chooseBetterPlace(v *vip, heirs []string, p *placement) (hando
 // ours, as they do while a change is rolled out, and so would send it again.
 func (m *Machine) wouldBounce(v *vip, node string) bool {
 	why, ours, theirs := v.seat.Why, m.report.want, m.view.Reports[node]
-	if why.From != node || why.Cause != Preferred && why.Cause != Avoided || ours == nil || theirs == nil {
+	if why.From != node || why.Cause != record.Preferred && why.Cause != record.Avoided || ours == nil || theirs == nil {
 		return false
 	}
 	differing := config.DigestDifferences(ours.Digest, theirs.Digest)

@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"net/netip"
 	"slices"
+
+	"github.com/vipd-project/vipd/internal/record"
 )
 
 // planHolder works out the next write to a seat that names this node.
@@ -62,7 +64,7 @@ func (m *Machine) witnessesFor(v *vip, p *placement) []string {
 // mayWrite reports that etcd is working now. A write that is sent into an outage
 // stays unsettled, and narrows or closes the fence until the outage ends.
 func (m *Machine) mayWrite(v *vip) bool {
-	if m.wants.EtcdFull || m.busy(SeatPrefix+v.name) {
+	if m.wants.EtcdFull || m.busy(record.SeatPrefix+v.name) {
 		return false
 	}
 	return m.fresh(m.since(&v.intent, true))
@@ -78,17 +80,17 @@ func (v *vip) drop(addresses []netip.Addr) {
 }
 
 // writeSeat replaces the seat as we have seen it, with a history entry if the term is new.
-func (m *Machine) writeSeat(v *vip, next Seat, compares []Compare, ops []Op) {
-	key := SeatPrefix + v.name
+func (m *Machine) writeSeat(v *vip, next record.Seat, compares []Compare, ops []Op) {
+	key := record.SeatPrefix + v.name
 	seen := Compare{Key: key}
 	if v.seat != nil {
 		seen.Revision = v.seat.Revision
 	}
-	ops = append(ops, Op{Key: key, Value: Encode(next)})
+	ops = append(ops, Op{Key: key, Value: record.Encode(next)})
 	if v.seat == nil || next.Term != v.seat.Term {
 		ops = append(ops, Op{
-			Key:   fmt.Sprintf("%s%s/%02d", HistoryPrefix, v.name, next.Term%historySlots),
-			Value: Encode(Move{Why: next.Why, VIP: v.name, To: next.Holder, Term: next.Term}),
+			Key:   fmt.Sprintf("%s%s/%02d", record.HistoryPrefix, v.name, next.Term%historySlots),
+			Value: record.Encode(record.Move{Why: next.Why, VIP: v.name, To: next.Holder, Term: next.Term}),
 		})
 	}
 	v.unsettled, v.intent = true, 0
@@ -96,8 +98,8 @@ func (m *Machine) writeSeat(v *vip, next Seat, compares []Compare, ops []Op) {
 }
 
 // nextSeat returns the seat's next term, for a member or, given nil, for nobody.
-func (m *Machine) nextSeat(v *vip, to *Member, cause Cause, detail string) Seat {
-	next := Seat{Term: 1, Why: Why{At: m.wall.UTC(), Cause: cause, Detail: detail}}
+func (m *Machine) nextSeat(v *vip, to *record.Member, cause record.Cause, detail string) record.Seat {
+	next := record.Seat{Term: 1, Why: record.Why{At: m.wall.UTC(), Cause: cause, Detail: detail}}
 	if v.seat != nil {
 		next.Term, next.Why.From = v.seat.Term+1, v.seat.Holder
 	}

@@ -16,7 +16,7 @@ import (
 
 	"github.com/vipd-project/vipd/internal/config"
 	"github.com/vipd-project/vipd/internal/diag"
-	"github.com/vipd-project/vipd/internal/elect/peer"
+	"github.com/vipd-project/vipd/internal/record"
 	"github.com/vipd-project/vipd/internal/sys/clock"
 )
 
@@ -58,7 +58,7 @@ type Machine struct {
 	now   clock.Instant
 	wall  time.Time
 
-	life     peer.Life
+	life     record.Life
 	born     clock.Instant
 	quiet    clock.Instant // nothing is answered before this
 	lease    int64
@@ -70,8 +70,8 @@ type Machine struct {
 	self   membership
 	report reporter
 
-	links map[string]*link    // nodes that we send beats to
-	wards map[peer.Life]*ward // lives that we promise to
+	links map[string]*link      // nodes that we send beats to
+	wards map[record.Life]*ward // lives that we promise to
 	beats beatSchedule
 
 	vips   map[string]*vip
@@ -91,8 +91,8 @@ type Machine struct {
 // vip is this node's own state for one VIP.
 type vip struct {
 	name string
-	want *Want // nil if it is not configured here
-	seat *Seat // nil if there is none
+	want *Want        // nil if it is not configured here
+	seat *record.Seat // nil if there is none
 	candidacy
 	tenure
 	succession
@@ -107,9 +107,9 @@ func New(id Identity, wants Wants, now clock.Instant) *Machine {
 }
 
 func (m *Machine) beginLife() {
-	m.life, m.born = peer.Life(m.rand.Uint64()|1), m.now
+	m.life, m.born = record.Life(m.rand.Uint64()|1), m.now
 	m.etcd, m.self = etcdPromise{}, membership{}
-	m.links, m.wards, m.attempts = map[string]*link{}, map[peer.Life]*ward{}, map[string]attempt{}
+	m.links, m.wards, m.attempts = map[string]*link{}, map[record.Life]*ward{}, map[string]attempt{}
 	m.replan()
 }
 
@@ -123,7 +123,7 @@ func (m *Machine) startOver() {
 	}
 	m.quiet = max(m.quiet, m.now.Add(longest))
 	for _, v := range m.vips {
-		v.tenure = tenure{open: v.open, term: v.term, ended: Why{Cause: HistoryChanged}}
+		v.tenure = tenure{open: v.open, term: v.term, ended: record.Why{Cause: record.HistoryChanged}}
 		v.succession, v.seat = succession{}, nil
 	}
 	m.beginLife()
@@ -165,7 +165,7 @@ func (m *Machine) Stopped() bool {
 }
 
 // Credentials returns what the peer port needs. The key is nil until it has been seen.
-func (m *Machine) Credentials() ([]byte, peer.Life) {
+func (m *Machine) Credentials() ([]byte, record.Life) {
 	if m.view.key == nil {
 		return nil, m.life
 	}
@@ -173,13 +173,13 @@ func (m *Machine) Credentials() ([]byte, peer.Life) {
 }
 
 // Observe applies the next step of the list-then-watch.
-func (m *Machine) Observe(now clock.Instant, u Update) {
+func (m *Machine) Observe(now clock.Instant, u record.Update) {
 	m.now = now
 	switch {
 	case u.Snapshot:
 		m.relist(u)
 	case m.listed:
-		for _, r := range u.Records {
+		for _, r := range u.Entries {
 			m.observeRecord(r)
 		}
 		m.view.Revision = u.Revision
@@ -189,10 +189,10 @@ func (m *Machine) Observe(now clock.Instant, u Update) {
 	m.replan()
 }
 
-func (m *Machine) relist(u Update) {
+func (m *Machine) relist(u record.Update) {
 	fresh := newView()
 	fresh.Cluster, fresh.Revision = u.Cluster, u.Revision
-	for _, r := range u.Records {
+	for _, r := range u.Entries {
 		fresh.apply(r)
 	}
 	if m.listed && !fresh.continues(&m.view) {
@@ -202,8 +202,8 @@ func (m *Machine) relist(u Update) {
 	clear(m.attempts)
 }
 
-func (m *Machine) observeRecord(r Record) {
-	if name, ok := strings.CutPrefix(r.Key, SeatPrefix); ok {
+func (m *Machine) observeRecord(r record.Entry) {
+	if name, ok := strings.CutPrefix(r.Key, record.SeatPrefix); ok {
 		old := m.view.Seats[name]
 		if r.Deleted && old != nil && !old.Vacant() {
 			m.startOver()

@@ -3,6 +3,7 @@ package elect
 import (
 	"slices"
 
+	"github.com/vipd-project/vipd/internal/record"
 	"github.com/vipd-project/vipd/internal/sys/clock"
 )
 
@@ -15,7 +16,7 @@ type membership struct {
 }
 
 // member returns this life's record, or nil.
-func (m *Machine) member() *Member {
+func (m *Machine) member() *record.Member {
 	if own := m.view.Members[m.id.Node]; own != nil && own.Life == m.life {
 		return own
 	}
@@ -46,7 +47,7 @@ func (m *Machine) observeSelf() {
 // etcd's keys are copied. Each would pass for a session that never ends.
 func (m *Machine) clearLeaseless() {
 	for name, member := range m.view.Members {
-		if key := MemberPrefix + name; member.Lease == 0 && !member.Foreign() && !m.busy(key) {
+		if key := record.MemberPrefix + name; member.Lease == 0 && !member.Foreign() && !m.busy(key) {
 			m.write(key, []Compare{{key, member.Revision}}, []Op{{Key: key}})
 		}
 	}
@@ -54,20 +55,20 @@ func (m *Machine) clearLeaseless() {
 
 // planMember keeps our member record, and the cluster's key, in etcd.
 func (m *Machine) planMember() {
-	key := MemberPrefix + m.id.Node
+	key := record.MemberPrefix + m.id.Node
 	old := m.view.Members[m.id.Node]
 	// A record from this namespace is a dead vipd's. Another host's may be a
 	// live one's, or ours from before a reboot: only its expiry tells.
 	if m.since(&m.self.usurped, old != nil && old.Instance != m.id.Instance) != 0 || m.lease == 0 {
 		return
 	}
-	if m.view.key == nil && !m.busy(keyKey) {
+	if m.view.key == nil && !m.busy(record.PeerKeyKey) {
 		secret := make([]byte, 32)
 		_, _ = m.rand.Read(secret) // never fails
-		m.write(keyKey, []Compare{{Key: keyKey}}, []Op{{Key: keyKey, Value: Encode(peerKey{Key: secret})}})
+		m.write(record.PeerKeyKey, []Compare{{Key: record.PeerKeyKey}}, []Op{{Key: record.PeerKeyKey, Value: record.Encode(record.PeerKey{Key: secret})}})
 	}
 
-	next := Member{
+	next := record.Member{
 		Name: m.id.Node, Life: m.life, Instance: m.id.Instance, Address: m.wants.Address,
 		Failover: m.wants.Failover, TTL: m.id.TTL, Leaving: m.stopping,
 	}
@@ -91,17 +92,17 @@ func (m *Machine) planMember() {
 		m.bar(life)
 	}
 	m.self.unsettled = true
-	m.write(key, []Compare{compare}, []Op{{key, Encode(next), m.lease}})
+	m.write(key, []Compare{compare}, []Op{{key, record.Encode(next), m.lease}})
 }
 
 // sameMember compares what can change within one life.
-func sameMember(a, b *Member) bool {
+func sameMember(a, b *record.Member) bool {
 	return a.Address == b.Address && a.Failover == b.Failover && a.Leaving == b.Leaving && slices.Equal(a.Withdrawn, b.Withdrawn)
 }
 
 // Usurper returns the member that has this node's name and has kept its session
 // for too long to be our own from before a reboot, or nil.
-func (m *Machine) Usurper() *Member {
+func (m *Machine) Usurper() *record.Member {
 	began := max(m.self.usurped, m.etcd.steady)
 	if m.self.usurped == 0 || !m.reachable() {
 		return nil

@@ -7,7 +7,7 @@ import (
 	"slices"
 
 	"github.com/vipd-project/vipd/internal/config"
-	"github.com/vipd-project/vipd/internal/elect/peer"
+	"github.com/vipd-project/vipd/internal/record"
 )
 
 // placement is where the VIPs are, or are about to be. Nodes with the same
@@ -16,7 +16,7 @@ type placement struct {
 	view    *View
 	holder  map[string]string // by VIP
 	load    map[string]int    // by node
-	shunned map[peer.Life]bool
+	shunned map[record.Life]bool
 	claims  map[string][]netip.Addr // by VIP; made on first use
 
 	ring    []string // the members that could be our witnesses, from the next name on

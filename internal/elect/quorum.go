@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/vipd-project/vipd/internal/record"
 	"github.com/vipd-project/vipd/internal/sys/clock"
 )
 
@@ -19,13 +20,13 @@ type tenure struct {
 	// later revision settles them: no time-out and no read does (rule 8).
 	unsettled bool
 	giving    bool                // one of them gives the seat up
-	proposed  []*Seat             // those that keep it, under other witnesses or timers
+	proposed  []*record.Seat      // those that keep it, under other witnesses or timers
 	dropping  map[netip.Addr]bool // the claims that they give up
 
 	intent clock.Instant // since when we have wanted the next write
 
 	addresses []netip.Addr // wanted, claimed, and not being given up
-	ended     Why          // why we last gave the seat up, or lost it
+	ended     record.Why   // why we last gave the seat up, or lost it
 
 	// As last listed in Holds.
 	open  bool
@@ -43,11 +44,11 @@ func (m *Machine) observeSeat(v *vip) {
 		return
 	}
 	v.unsettled, v.giving, v.proposed, v.dropping, v.intent = false, false, nil, nil, 0
-	v.overtaken = v.heir == "" && s != nil && old != nil && s.Term != old.Term && s.Why.Cause == HolderSilent
+	v.overtaken = v.heir == "" && s != nil && old != nil && s.Term != old.Term && s.Why.Cause == record.HolderSilent
 	v.openSince, v.sessionless, v.heir = 0, 0, ""
 	if s != nil && (old == nil || old.Term != s.Term) {
 		v.seatedAt, v.accepted, v.revoked = m.now, false, false
-		if s.Life != m.life && v.ended.Cause != HistoryChanged {
+		if s.Life != m.life && v.ended.Cause != record.HistoryChanged {
 			v.ended = s.Why
 		}
 	}
@@ -55,22 +56,22 @@ func (m *Machine) observeSeat(v *vip) {
 
 // quorums lists the seats under each of which we need a quorum: the one seen,
 // and those that we have proposed in its place (rule 7).
-func (m *Machine) quorums(v *vip) []*Seat {
+func (m *Machine) quorums(v *vip) []*record.Seat {
 	if !m.seated(v) {
 		return nil
 	}
-	return append([]*Seat{v.seat}, v.proposed...)
+	return append([]*record.Seat{v.seat}, v.proposed...)
 }
 
 // propose notes a write that keeps the seat ours.
-func (v *vip) propose(next Seat) {
+func (v *vip) propose(next record.Seat) {
 	next.Revision = math.MaxInt64
-	if !slices.ContainsFunc(v.proposed, func(s *Seat) bool { return sameQuorum(s, &next) }) {
+	if !slices.ContainsFunc(v.proposed, func(s *record.Seat) bool { return sameQuorum(s, &next) }) {
 		v.proposed = append(v.proposed, &next)
 	}
 }
 
-func sameQuorum(a, b *Seat) bool {
+func sameQuorum(a, b *record.Seat) bool {
 	return a.Failover == b.Failover && a.TTL == b.TTL && slices.Equal(a.Witnesses, b.Witnesses)
 }
 
@@ -85,7 +86,7 @@ func counted(sent clock.Instant, length time.Duration) clock.Instant {
 
 // quorumUntil returns when our quorum under a seat ends. A quorum is every
 // witness, or etcd and any one of them; with no witness, etcd alone.
-func (m *Machine) quorumUntil(s *Seat) clock.Instant {
+func (m *Machine) quorumUntil(s *record.Seat) clock.Instant {
 	etcd := counted(m.etcd.asOf, s.TTL)
 	if len(s.Witnesses) == 0 {
 		return etcd
@@ -98,7 +99,7 @@ func (m *Machine) quorumUntil(s *Seat) clock.Instant {
 	return max(every, min(etcd, best))
 }
 
-func (m *Machine) promisedUntil(witness string, s *Seat) clock.Instant {
+func (m *Machine) promisedUntil(witness string, s *record.Seat) clock.Instant {
 	l := m.links[witness]
 	if l == nil {
 		return 0
@@ -188,16 +189,16 @@ func (m *Machine) change(v *vip, open bool) Change {
 	why, term := v.ended, v.term
 	switch {
 	case open && v.forced.holding:
-		why = Why{Cause: Forced}
+		why = record.Why{Cause: record.Forced}
 	case open && v.term == v.seat.Term:
-		why = Why{Cause: QuorumRegained}
+		why = record.Why{Cause: record.QuorumRegained}
 	case open:
 		why, term = v.seat.Why, v.seat.Term
 	case v.want == nil:
-		why = Why{Cause: Removed}
+		why = record.Why{Cause: record.Removed}
 	case m.seated(v) && !v.giving && v.term == v.seat.Term:
-		why = Why{Cause: QuorumLapsed}
+		why = record.Why{Cause: record.QuorumLapsed}
 	}
-	v.ended = Why{}
+	v.ended = record.Why{}
 	return Change{v.name, open, term, why.Cause, why.Detail}
 }

@@ -3,6 +3,8 @@ package elect
 import (
 	"net/netip"
 	"testing"
+
+	"github.com/vipd-project/vipd/internal/record"
 )
 
 // These are format 1, as docs/formats.md describes it. Clusters have them
@@ -27,18 +29,18 @@ func TestStoredRecordsAreReadWhole(t *testing.T) {
 	v := newView()
 	for key, value := range stored {
 		later := value[:len(value)-1] + `,"from_a_later_release":[1]}`
-		v.apply(Record{Key: key, Value: []byte(later), Created: 2, Modified: 3, Lease: 42})
+		v.apply(record.Entry{Key: key, Value: []byte(later), Created: 2, Modified: 3, Lease: 42})
 	}
 	for key, again := range map[string][]byte{
-		"member/lb1":          Encode(*v.Members["lb1"]),
-		"campaign/web/2a":     Encode(*v.Campaigns["web"][0]),
-		"seat/web":            Encode(*v.Seats["web"]),
-		"claim/2001:db8::100": Encode(*v.Claims[netip.MustParseAddr("2001:db8::100")]),
-		"history/web/07":      Encode(*v.History["web"][0]),
-		"node/lb1":            Encode(*v.Reports["lb1"]),
-		"drain/lb1":           Encode(*v.Drains["lb1"]),
-		"move/web":            Encode(*v.Requests["web"]),
-		"key":                 Encode(*v.key),
+		"member/lb1":          record.Encode(*v.Members["lb1"]),
+		"campaign/web/2a":     record.Encode(*v.Campaigns["web"][0]),
+		"seat/web":            record.Encode(*v.Seats["web"]),
+		"claim/2001:db8::100": record.Encode(*v.Claims[netip.MustParseAddr("2001:db8::100")]),
+		"history/web/07":      record.Encode(*v.History["web"][0]),
+		"node/lb1":            record.Encode(*v.Reports["lb1"]),
+		"drain/lb1":           record.Encode(*v.Drains["lb1"]),
+		"move/web":            record.Encode(*v.Requests["web"]),
+		"key":                 record.Encode(*v.key),
 	} {
 		if string(again) != stored[key] {
 			t.Errorf("%s\n got %s\nwant %s", key, again, stored[key])
@@ -55,7 +57,7 @@ func TestASeatInAnotherFormatIsNeverOpen(t *testing.T) {
 		`vacant`:                       false,
 	} {
 		m := New(Identity{Node: "lb1"}, Wants{}, 1)
-		m.view.apply(Record{Key: "seat/web", Value: []byte(value), Created: 2, Modified: 2})
+		m.view.apply(record.Entry{Key: "seat/web", Value: []byte(value), Created: 2, Modified: 2})
 		if _, open := m.findOpening(&vip{name: "web", seat: m.view.Seats["web"]}); open != want {
 			t.Errorf("%s: open is %t, want %t", value, open, want)
 		}

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"time"
 
+	"github.com/vipd-project/vipd/internal/record"
 	"github.com/vipd-project/vipd/internal/sys/clock"
 )
 
@@ -12,13 +13,13 @@ import (
 const reportDelay = 20 * time.Millisecond
 
 type reporter struct {
-	want  *Report
+	want  *record.Report
 	value []byte // want, encoded
 	stale clock.Instant
 }
 
 // SetReport replaces what this node tells the others about itself.
-func (m *Machine) SetReport(r Report) {
+func (m *Machine) SetReport(r record.Report) {
 	m.report.want, m.report.value = &r, nil
 	m.replan()
 }
@@ -30,13 +31,13 @@ func (m *Machine) planReport() {
 	}
 	if r.value == nil || r.want.Life != m.life {
 		r.want.Life = m.life
-		r.value = Encode(*r.want)
+		r.value = record.Encode(*r.want)
 	}
-	key, old := ReportPrefix+m.id.Node, m.view.Reports[m.id.Node]
-	stale := m.since(&r.stale, old == nil || !bytes.Equal(old.raw, r.value))
+	key, old := record.ReportPrefix+m.id.Node, m.view.Reports[m.id.Node]
+	stale := m.since(&r.stale, old == nil || !bytes.Equal(old.Raw, r.value))
 	if stale == 0 || !m.reached(stale.Add(reportDelay)) || !m.reachable() || m.busy(key) {
 		return
 	}
 	r.stale = 0
-	m.write(key, []Compare{{MemberPrefix + m.id.Node, own.Revision}}, []Op{{Key: key, Value: r.value}})
+	m.write(key, []Compare{{record.MemberPrefix + m.id.Node, own.Revision}}, []Op{{Key: key, Value: r.value}})
 }

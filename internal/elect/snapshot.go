@@ -7,7 +7,7 @@ import (
 
 	"github.com/vipd-project/vipd/internal/config"
 	"github.com/vipd-project/vipd/internal/diag"
-	"github.com/vipd-project/vipd/internal/elect/peer"
+	"github.com/vipd-project/vipd/internal/record"
 	"github.com/vipd-project/vipd/internal/sys/clock"
 )
 
@@ -16,7 +16,7 @@ type Snapshot struct {
 	View
 	Listed bool // the View has been read from etcd
 	Node   string
-	Life   peer.Life
+	Life   record.Life
 	// NameTaken says that another host's session has this node's name.
 	NameTaken bool
 

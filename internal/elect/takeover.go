@@ -4,6 +4,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/vipd-project/vipd/internal/record"
 	"github.com/vipd-project/vipd/internal/sys/clock"
 )
 
@@ -21,11 +22,11 @@ type succession struct {
 
 // opening is a way to take a seat.
 type opening struct {
-	cause Cause
+	cause record.Cause
 	// wait is how long the last holder may go on answering; zero if it has stopped.
 	wait time.Duration
 	// relied are the member records whose withdrawals make this safe.
-	relied []*Member
+	relied []*record.Member
 }
 
 // leastStagger gives the better-placed node time for a commit before the next one tries.
@@ -40,26 +41,26 @@ func (m *Machine) findOpening(v *vip) (opening, bool) {
 		for _, member := range m.view.Members {
 			wait = max(wait, member.TTL)
 		}
-		return opening{cause: FirstHolder, wait: wait}, true
+		return opening{cause: record.FirstHolder, wait: wait}, true
 	}
 	if s.Foreign() {
 		return opening{}, false
 	}
 	if s.Vacant() {
-		return opening{cause: Vacant}, true
+		return opening{cause: record.Vacant}, true
 	}
 	ownName := s.Holder == m.id.Node
 	if ownName && s.Instance == m.id.Instance && !s.Waiting {
-		return opening{cause: Restarted}, true
+		return opening{cause: record.Restarted}, true
 	}
 	// Rule 1: the fast way needs every witness, the slow way needs one and the wait.
 	withdrawn := m.view.withdrawals(s)
 	if m.view.Deserted(s) {
-		return opening{cause: HolderSilent, relied: withdrawn}, true
+		return opening{cause: record.HolderSilent, relied: withdrawn}, true
 	}
-	slow := opening{cause: SessionLost, wait: max(s.TTL, s.Wait), relied: withdrawn}
+	slow := opening{cause: record.SessionLost, wait: max(s.TTL, s.Wait), relied: withdrawn}
 	if v.forced.asked {
-		slow.cause = Forced
+		slow.cause = record.Forced
 		return slow, true
 	}
 	// A holder that is alive gets a moment to hand over or to find a new session.
@@ -76,7 +77,7 @@ func (m *Machine) findOpening(v *vip) (opening, bool) {
 		return slow, live == len(withdrawn) || m.reached(gone.Add(2*s.TTL+s.Failover))
 	}
 	// Names are unique, so this is our own seat from before a reboot.
-	slow.cause = Restarted
+	slow.cause = record.Restarted
 	return slow, ownName && live == 0
 }
 
@@ -99,9 +100,9 @@ func (m *Machine) planTakeover(v *vip, p *placement) {
 
 	turn := slices.Index(ranked, m.id.Node)
 	switch {
-	case v.forced.asked || o.cause == Restarted && v.unfit == nil || v.heir == m.id.Node && v.unfit == nil:
+	case v.forced.asked || o.cause == record.Restarted && v.unfit == nil || v.heir == m.id.Node && v.unfit == nil:
 		turn = 0
-	case o.cause == Restarted && o.wait == 0:
+	case o.cause == record.Restarted && o.wait == 0:
 		m.take(v, o, nil, p) // only we know that it is free
 		return
 	case turn < 0 || v.unfit != nil:
@@ -135,26 +136,26 @@ func (m *Machine) planTidying(v *vip, o opening, p *placement) {
 		m.take(v, o, m.member(), p)
 	case !v.seat.Vacant():
 		m.take(v, o, nil, p)
-	case !m.busy(SeatPrefix + v.name):
+	case !m.busy(record.SeatPrefix + v.name):
 		claims := m.dropClaims(v, nil, p)
-		m.write(SeatPrefix+v.name, append(claims.compares, Compare{SeatPrefix + v.name, v.seat.Revision}), claims.ops)
+		m.write(record.SeatPrefix+v.name, append(claims.compares, Compare{record.SeatPrefix + v.name, v.seat.Revision}), claims.ops)
 	}
 }
 
 // take writes the seat's next term for ourselves or, given nil, for nobody.
-func (m *Machine) take(v *vip, o opening, self *Member, p *placement) {
-	if m.busy(SeatPrefix + v.name) {
+func (m *Machine) take(v *vip, o opening, self *record.Member, p *placement) {
+	if m.busy(record.SeatPrefix + v.name) {
 		return
 	}
 	next := m.nextSeat(v, self, o.cause, "")
 	next.Waiting, next.Wait = o.wait > 0, o.wait
 	var compares []Compare
 	for _, witness := range o.relied { // rule 2
-		compares = append(compares, Compare{MemberPrefix + witness.Name, witness.Revision})
+		compares = append(compares, Compare{record.MemberPrefix + witness.Name, witness.Revision})
 	}
 	var ops []Op
 	if self != nil {
-		compares = append(compares, Compare{MemberPrefix + m.id.Node, self.Revision})
+		compares = append(compares, Compare{record.MemberPrefix + m.id.Node, self.Revision})
 		ops = m.displace(v, m.campaignOf(v, m.id.Node))
 		if !next.Waiting && v.want != nil {
 			next.Witnesses = m.wouldChoose(v, p)

@@ -7,25 +7,12 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/vipd-project/vipd/internal/elect/peer"
+	"github.com/vipd-project/vipd/internal/config"
+	"github.com/vipd-project/vipd/internal/record"
 )
 
-// Update is one step of the ordered list-then-watch.
-type Update struct {
-	Snapshot bool // Records are everything that there is
-	Cluster  uint64
-	Revision int64
-	Records  []Record
-}
-
-// Record is one key, without the cluster's prefix.
-type Record struct {
-	Key               string
-	Value             []byte
-	Created, Modified int64
-	Lease             int64
-	Deleted           bool
-}
+// historySlots is how many moves of each VIP are kept.
+const historySlots = 20
 
 // View is the cluster's records as this node has seen them. Records and
 // slices are replaced, never changed, so a shallow copy can be read elsewhere.
@@ -33,23 +20,23 @@ type View struct {
 	Cluster  uint64
 	Revision int64
 
-	Members   map[string]*Member
-	Campaigns map[string][]*Campaign // by VIP, the leader first
-	Seats     map[string]*Seat
-	Claims    map[netip.Addr]*Claim
-	Reports   map[string]*Report
-	Drains    map[string]*Drain
-	Requests  map[string]*Request
-	History   map[string][]*Move // by VIP, the oldest first
+	Members   map[string]*record.Member
+	Campaigns map[string][]*record.Campaign // by VIP, the leader first
+	Seats     map[string]*record.Seat
+	Claims    map[netip.Addr]*record.Claim
+	Reports   map[string]*record.Report
+	Drains    map[string]*record.Drain
+	Requests  map[string]*record.Request
+	History   map[string][]*record.Move // by VIP, the oldest first
 
-	key *peerKey
+	key *record.PeerKey
 }
 
 func newView() View {
 	return View{
-		Members: map[string]*Member{}, Campaigns: map[string][]*Campaign{}, Seats: map[string]*Seat{},
-		Claims: map[netip.Addr]*Claim{}, Reports: map[string]*Report{}, Drains: map[string]*Drain{},
-		Requests: map[string]*Request{}, History: map[string][]*Move{},
+		Members: map[string]*record.Member{}, Campaigns: map[string][]*record.Campaign{}, Seats: map[string]*record.Seat{},
+		Claims: map[netip.Addr]*record.Claim{}, Reports: map[string]*record.Report{}, Drains: map[string]*record.Drain{},
+		Requests: map[string]*record.Request{}, History: map[string][]*record.Move{},
 	}
 }
 
@@ -62,72 +49,69 @@ func (v *View) clone() View {
 	}
 }
 
-func (v *View) apply(r Record) {
+func (v *View) apply(r record.Entry) {
 	kind, name, _ := strings.Cut(r.Key, "/")
 	switch kind + "/" {
-	case MemberPrefix:
+	case record.MemberPrefix:
 		if name != "" { // which stands for nobody
 			set(v.Members, name, r)
 		}
-	case SeatPrefix:
+	case record.SeatPrefix:
 		if set(v.Seats, name, r); !r.Deleted {
-			v.Seats[name].boundTimers()
+			boundTimers(v.Seats[name])
 		}
-	case DrainPrefix:
+	case record.DrainPrefix:
 		set(v.Drains, name, r)
-	case RequestPrefix:
+	case record.RequestPrefix:
 		set(v.Requests, name, r)
-	case ReportPrefix:
+	case record.ReportPrefix:
 		if set(v.Reports, name, r); !r.Deleted {
-			v.Reports[name].raw = r.Value
+			v.Reports[name].Raw = r.Value
 		}
-	case ClaimPrefix:
+	case record.ClaimPrefix:
 		if addr, err := netip.ParseAddr(name); err == nil && claimKey(addr) == r.Key {
 			set(v.Claims, addr, r)
 		}
-	case CampaignPrefix:
+	case record.CampaignPrefix:
 		v.applyCampaign(name, r)
-	case HistoryPrefix:
+	case record.HistoryPrefix:
 		v.applyMove(r)
-	case keyKey + "/":
+	case record.PeerKeyKey + "/":
 		if v.key = nil; !r.Deleted {
-			v.key = decode[peerKey](r)
+			v.key = record.Read[record.PeerKey](r)
 		}
 	}
 }
 
-func set[K comparable, T any, P interface {
-	*T
-	record
-}](records map[K]*T, key K, r Record) {
+func set[K comparable, T any, P record.Pointer[T]](records map[K]*T, key K, r record.Entry) {
 	if r.Deleted {
 		delete(records, key)
 	} else {
-		records[key] = decode[T, P](r)
+		records[key] = record.Read[T, P](r)
 	}
 }
 
-func (v *View) applyCampaign(name string, r Record) {
+func (v *View) applyCampaign(name string, r record.Entry) {
 	vip, _, _ := strings.Cut(name, "/")
-	queue := slices.DeleteFunc(slices.Clone(v.Campaigns[vip]), func(c *Campaign) bool { return c.key == r.Key })
+	queue := slices.DeleteFunc(slices.Clone(v.Campaigns[vip]), func(c *record.Campaign) bool { return c.Key == r.Key })
 	if !r.Deleted {
-		c := decode[Campaign](r)
-		c.key = r.Key
+		c := record.Read[record.Campaign](r)
+		c.Key = r.Key
 		queue = append(queue, c)
-		slices.SortStableFunc(queue, func(a, b *Campaign) int { return cmp.Compare(a.Created, b.Created) })
+		slices.SortStableFunc(queue, func(a, b *record.Campaign) int { return cmp.Compare(a.Created, b.Created) })
 	}
 	if v.Campaigns[vip] = queue; len(queue) == 0 {
 		delete(v.Campaigns, vip)
 	}
 }
 
-func (v *View) applyMove(r Record) {
-	move := decode[Move](r)
+func (v *View) applyMove(r record.Entry) {
+	move := record.Read[record.Move](r)
 	if move.Foreign() {
 		return
 	}
 	moves := append(slices.Clone(v.History[move.VIP]), move)
-	slices.SortStableFunc(moves, func(a, b *Move) int { return cmp.Compare(a.Revision, b.Revision) })
+	slices.SortStableFunc(moves, func(a, b *record.Move) int { return cmp.Compare(a.Revision, b.Revision) })
 	v.History[move.VIP] = moves[max(0, len(moves)-historySlots):]
 }
 
@@ -159,15 +143,15 @@ func (v *View) continues(old *View) bool {
 
 // HasSession reports whether that life of a node has a member record. One that
 // cannot be read gets the benefit of the doubt.
-func (v *View) HasSession(node string, life peer.Life) bool {
+func (v *View) HasSession(node string, life record.Life) bool {
 	m := v.Members[node]
 	return m != nil && (m.Foreign() || m.Life == life)
 }
 
 // withdrawals returns the records of the seat's witnesses that have withdrawn
 // from its holder. An absent record is not a withdrawal.
-func (v *View) withdrawals(s *Seat) []*Member {
-	var withdrawn []*Member
+func (v *View) withdrawals(s *record.Seat) []*record.Member {
+	var withdrawn []*record.Member
 	for _, name := range s.Witnesses {
 		if m := v.Members[name]; m != nil && slices.Contains(m.Withdrawn, s.Life) {
 			withdrawn = append(withdrawn, m)
@@ -177,12 +161,12 @@ func (v *View) withdrawals(s *Seat) []*Member {
 }
 
 // Deserted reports that the seat has witnesses and every one has withdrawn.
-func (v *View) Deserted(s *Seat) bool {
+func (v *View) Deserted(s *record.Seat) bool {
 	return len(s.Witnesses) > 0 && len(v.withdrawals(s)) == len(s.Witnesses)
 }
 
 // liveWitnesses counts the seat's witnesses that have a session.
-func (v *View) liveWitnesses(s *Seat) int {
+func (v *View) liveWitnesses(s *record.Seat) int {
 	n := 0
 	for _, name := range s.Witnesses {
 		if v.Members[name] != nil {
@@ -193,12 +177,21 @@ func (v *View) liveWitnesses(s *Seat) int {
 }
 
 // shunned reports that some member has withdrawn from that life.
-func (v *View) shunned() map[peer.Life]bool {
-	lives := map[peer.Life]bool{}
+func (v *View) shunned() map[record.Life]bool {
+	lives := map[record.Life]bool{}
 	for _, m := range v.Members {
 		for _, life := range m.Withdrawn {
 			lives[life] = true
 		}
 	}
 	return lives
+}
+
+// boundTimers keeps a seat that was written by hand from making a node spin, or wait for ever.
+func boundTimers(s *record.Seat) {
+	if s.Holder != "" {
+		s.Failover = min(max(s.Failover, config.MinFailover), config.MaxFailover)
+		s.TTL = min(max(s.TTL, config.MinTTL), config.MaxTTL)
+		s.Wait = min(max(s.Wait, 0), config.MaxTTL)
+	}
 }

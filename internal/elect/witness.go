@@ -5,7 +5,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/vipd-project/vipd/internal/elect/peer"
+	"github.com/vipd-project/vipd/internal/record"
 	"github.com/vipd-project/vipd/internal/sys/clock"
 )
 
@@ -30,7 +30,7 @@ type ward struct {
 	barredAt clock.Instant
 }
 
-func (m *Machine) ward(life peer.Life) *ward {
+func (m *Machine) ward(life record.Life) *ward {
 	w := m.wards[life]
 	if w == nil {
 		w = &ward{silentFrom: m.now, floor: m.self.floor}
@@ -40,12 +40,12 @@ func (m *Machine) ward(life peer.Life) *ward {
 }
 
 // Heard takes a packet from the peer port.
-func (m *Machine) Heard(now clock.Instant, p peer.Packet, from netip.AddrPort) {
+func (m *Machine) Heard(now clock.Instant, p Packet, from netip.AddrPort) {
 	m.now = now
 	if p.To != m.life {
 		return // rule 5: its sender has not seen this life's record
 	}
-	if p.Kind == peer.Ack {
+	if p.Kind == Ack {
 		m.heardAck(p)
 		return
 	}
@@ -55,13 +55,13 @@ func (m *Machine) Heard(now clock.Instant, p peer.Packet, from netip.AddrPort) {
 		return
 	}
 	w.promised = max(w.promised, now.Add(p.Promise))
-	p.Kind, p.From, p.To = peer.Ack, m.life, p.From
+	p.Kind, p.From, p.To = Ack, m.life, p.From
 	m.out.Packets = append(m.out.Packets, Datagram{from, p})
 }
 
 // findWards notes whose seats list this node as a witness, and forgets the wards that are done with.
 func (m *Machine) findWards() {
-	longest := map[peer.Life]time.Duration{}
+	longest := map[record.Life]time.Duration{}
 	for _, v := range m.order {
 		if s := v.seat; s != nil && s.Life != m.life && slices.Contains(s.Witnesses, m.id.Node) {
 			m.ward(s.Life).node = s.Holder
@@ -76,7 +76,7 @@ func (m *Machine) findWards() {
 		// An earlier life of this node may have promised just before it ended.
 		w.promised = max(w.promised, m.born.Add(w.failover))
 		m.since(&w.sessionless, w.node != "" && !m.view.HasSession(w.node, life))
-		if w.failover == 0 && !w.barred && m.now.Sub(w.silentFrom) > peer.MaxPromise {
+		if w.failover == 0 && !w.barred && m.now.Sub(w.silentFrom) > MaxPromise {
 			m.self.floor = max(m.self.floor, w.floor)
 			delete(m.wards, life)
 		}
@@ -131,8 +131,8 @@ func (m *Machine) passed(t clock.Instant) bool {
 	return m.now >= t
 }
 
-func (m *Machine) withdrawnLives() []peer.Life {
-	var lives []peer.Life
+func (m *Machine) withdrawnLives() []record.Life {
+	var lives []record.Life
 	for life, w := range m.wards {
 		if w.withdraw {
 			lives = append(lives, life)
@@ -143,7 +143,7 @@ func (m *Machine) withdrawnLives() []peer.Life {
 }
 
 // bar notes that a withdrawal from that life is being sent.
-func (m *Machine) bar(life peer.Life) {
+func (m *Machine) bar(life record.Life) {
 	if w := m.wards[life]; !w.barred {
 		w.barred, w.barredAt = true, m.now
 	}
@@ -152,7 +152,7 @@ func (m *Machine) bar(life peer.Life) {
 // resumeWards lifts the bar from each ward that our newest record does not list.
 // A beat that echoes this revision comes from a node that has seen every
 // takeover that relied on the withdrawal (rule 4).
-func (m *Machine) resumeWards(own *Member) {
+func (m *Machine) resumeWards(own *record.Member) {
 	for life, w := range m.wards {
 		if w.barred && !slices.Contains(own.Withdrawn, life) {
 			w.barred, w.muted, w.withdraw, w.floor = false, false, false, own.Revision

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/vipd-project/vipd/internal/config"
+	"github.com/vipd-project/vipd/internal/record"
 	"github.com/vipd-project/vipd/internal/sys/clock"
 )
 
@@ -31,7 +32,7 @@ func (v *view) orphans(cfg *config.Config, holdable map[string]bool) map[orphan]
 			continue
 		}
 		after := cmp.Or(b.ReclaimAfter, defaultReclaimAfter)
-		if pool := cfg.Pools[b.From]; pool != nil && b.Source == FromPool {
+		if pool := cfg.Pools[b.From]; pool != nil && b.Source == record.FromPool {
 			after = pool.ReclaimAfter
 		}
 		keep[orphan{name, b.Revision}] = after

@@ -12,6 +12,7 @@ import (
 
 	"github.com/vipd-project/vipd/internal/api"
 	"github.com/vipd-project/vipd/internal/config"
+	"github.com/vipd-project/vipd/internal/record"
 )
 
 func poolFull(p *config.Pool) error {
@@ -56,12 +57,12 @@ func (v *view) users(cfg *config.Config) map[netip.Addr]string {
 // unbound returns, by name, the pool VIPs that this node may hold and that have
 // no binding.
 func (v *view) unbound(cfg *config.Config) []*config.VIP {
-	return v.poolVIPs(cfg, func(_ *config.VIP, b Binding) bool { return b.Revision == 0 })
+	return v.poolVIPs(cfg, func(_ *config.VIP, b record.Binding) bool { return b.Revision == 0 })
 }
 
-func (v *view) poolVIPs(cfg *config.Config, want func(*config.VIP, Binding) bool) (vips []*config.VIP) {
+func (v *view) poolVIPs(cfg *config.Config, want func(*config.VIP, record.Binding) bool) (vips []*config.VIP) {
 	for name, vip := range cfg.VIPs {
-		if vip.Pool != "" && mayHold(cfg.Node, vip) && v.unreadable[bindingPrefix+name] == "" && want(vip, v.bindings[name]) {
+		if vip.Pool != "" && mayHold(cfg.Node, vip) && v.unreadable[record.BindingPrefix+name] == "" && want(vip, v.bindings[name]) {
 			vips = append(vips, vip)
 		}
 	}
@@ -74,8 +75,8 @@ func mayHold(node string, vip *config.VIP) bool {
 }
 
 // drawnFrom reports whether a binding is one address of a pool.
-func (b Binding) drawnFrom(p *config.Pool) bool {
-	return b.Source == FromPool && b.From == p.Name && len(b.Addresses) == 1 && inPool(p, b.Addresses[0].Addr())
+func drawnFrom(b record.Binding, p *config.Pool) bool {
+	return b.Source == record.FromPool && b.From == p.Name && len(b.Addresses) == 1 && inPool(p, b.Addresses[0].Addr())
 }
 
 // A grant is a pool address for a VIP.
@@ -85,9 +86,9 @@ type grant struct {
 	addr netip.Addr
 }
 
-func (g grant) binding() Binding {
-	return Binding{
-		Source: FromPool, From: g.pool.Name, ReclaimAfter: g.pool.ReclaimAfter,
+func (g grant) binding() record.Binding {
+	return record.Binding{
+		Source: record.FromPool, From: g.pool.Name, ReclaimAfter: g.pool.ReclaimAfter,
 		Addresses: []netip.Prefix{netip.PrefixFrom(g.addr, g.addr.BitLen())},
 	}
 }

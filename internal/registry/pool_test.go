@@ -17,6 +17,7 @@ import (
 	"github.com/vipd-project/vipd/internal/api"
 	"github.com/vipd-project/vipd/internal/config"
 	"github.com/vipd-project/vipd/internal/diag"
+	"github.com/vipd-project/vipd/internal/record"
 	"github.com/vipd-project/vipd/internal/store"
 	"github.com/vipd-project/vipd/internal/store/storetest"
 	"github.com/vipd-project/vipd/internal/sys/testkit"
@@ -37,7 +38,7 @@ func parseFile(t *testing.T, node, toml string) *config.Config {
 func runRegistry(t *testing.T, s *store.Store, node, toml string, holdable ...string) (r *Registry, stop func()) {
 	t.Helper()
 	r = New(Options{Store: s, File: parseFile(t, node, toml)})
-	storetest.Follow(t, s, func(u store.Update) { r.Apply(u) })
+	storetest.Follow(t, s, func(u record.Update) { r.Apply(u) })
 	c := Cluster{Working: true, Holdable: map[string]bool{}}
 	for _, vip := range holdable {
 		c.Holdable[vip] = true
@@ -150,14 +151,14 @@ func TestNodesWithDifferentPoolsDoNotFight(t *testing.T) {
 	t.Parallel()
 	cfg, v := parseFile(t, "lb1", poolOfTen+"[vip.web]\npool = 'public'"), newView()
 	k := keeper{}
-	v.bindings["web"] = Binding{Source: FromPool, From: "other", Revision: 1}
+	v.bindings["web"] = record.Binding{Source: record.FromPool, From: "other", Stored: record.Stored{Revision: 1}}
 	grants := k.grants(cfg, v)
 	if len(grants) != 1 {
 		t.Fatalf("a node that starts with another pool draws %v", grants)
 	}
 	ours := grants[0].binding()
 	ours.Revision = 2
-	for _, b := range []Binding{ours, {Source: FromPool, From: "other", Revision: 3}} {
+	for _, b := range []record.Binding{ours, {Source: record.FromPool, From: "other", Stored: record.Stored{Revision: 3}}} {
 		v.bindings["web"] = b
 		if grants := k.grants(cfg, v); len(grants) > 0 {
 			t.Errorf("after %+v it draws %v", b, grants)
@@ -223,10 +224,10 @@ func TestAddAndRemoveRefusals(t *testing.T) {
 	if _, err := r.AddVIP(ctx, api.AddVIPRequest{Name: "added", Addresses: at("192.0.2.51")}); err != nil {
 		t.Fatal(err)
 	}
-	if err := r.Bind(ctx, "named", Binding{Source: FromDNS, Addresses: at("192.0.2.52")}); err != nil {
+	if err := r.Bind(ctx, "named", record.Binding{Source: record.FromDNS, Addresses: at("192.0.2.52")}); err != nil {
 		t.Fatal(err)
 	}
-	if err := r.Bind(ctx, "named", Binding{Source: FromDNS}); !errors.Is(err, ErrConflict) {
+	if err := r.Bind(ctx, "named", record.Binding{Source: record.FromDNS}); !errors.Is(err, ErrConflict) {
 		t.Errorf("binding from an old revision gave %v", err)
 	}
 	for words, req := range map[string]api.AddVIPRequest{

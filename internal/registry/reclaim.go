@@ -12,6 +12,7 @@ import (
 
 	"github.com/vipd-project/vipd/internal/api"
 	"github.com/vipd-project/vipd/internal/config"
+	"github.com/vipd-project/vipd/internal/record"
 	"github.com/vipd-project/vipd/internal/sys/wake"
 )
 
@@ -22,11 +23,11 @@ var errOutdated = errors.New("the cluster changed meanwhile")
 func (r *Registry) reclaim(ctx context.Context, orphans []orphan, revision int64, why string) (freed []netip.Addr, err error) {
 	for batch := range slices.Chunk(orphans, batchSize) {
 		c := change{compares: []clientv3.Cmp{
-			clientv3.Compare(clientv3.CreateRevision(r.key(memberPrefix, "")), "<", revision+1).WithPrefix(),
-			r.unchangedSince(reportPrefix, revision),
+			clientv3.Compare(clientv3.CreateRevision(r.key(record.MemberPrefix, "")), "<", revision+1).WithPrefix(),
+			r.unchangedSince(record.ReportPrefix, revision),
 		}}
 		for _, o := range batch {
-			key := r.key(bindingPrefix, o.vip)
+			key := r.key(record.BindingPrefix, o.vip)
 			c.compares = append(c.compares, clientv3.Compare(clientv3.ModRevision(key), "=", o.revision))
 			c.ops = append(c.ops, clientv3.OpDelete(key, clientv3.WithPrevKV()))
 		}
@@ -38,11 +39,10 @@ func (r *Registry) reclaim(ctx context.Context, orphans []orphan, revision int64
 			return freed, r.store.Explain(err)
 		}
 		for i, o := range batch {
-			var old bindingRecord
-			_ = readRecord(o.vip, reply.Responses[i].GetResponseDeleteRange().PrevKvs[0].Value, &old) // it was read before
-			addresses := addressesOf(&config.VIP{}, old.Binding)
+			old := record.Read[record.Binding](record.Entry{Value: reply.Responses[i].GetResponseDeleteRange().PrevKvs[0].Value})
+			addresses := addressesOf(&config.VIP{}, *old)
 			r.log.Info("reclaimed", "vip", o.vip, "addresses", addresses, "why", why)
-			if old.Source == FromPool {
+			if old.Source == record.FromPool {
 				freed = append(freed, addresses...)
 			}
 		}
@@ -55,7 +55,7 @@ func (r *Registry) reclaim(ctx context.Context, orphans []orphan, revision int64
 // the node had, as its report lists them. Interrupted, it can be run again.
 func (r *Registry) Forget(ctx context.Context, node string, vips []string) (api.Forgotten, error) {
 	forgotten := api.Forgotten{Node: node}
-	dead := clientv3.Compare(clientv3.CreateRevision(r.key(memberPrefix, node)), "=", 0)
+	dead := clientv3.Compare(clientv3.CreateRevision(r.key(record.MemberPrefix, node)), "=", 0)
 	// ifDead commits ops unless the node has a session.
 	ifDead := func(ops ...clientv3.Op) error {
 		reply, err := r.store.Client().Txn(ctx).If(dead).Then(ops...).Commit()
@@ -71,7 +71,7 @@ func (r *Registry) Forget(ctx context.Context, node string, vips []string) (api.
 		r.mu.Lock()
 		orphans, revision := among(r.view.orphans(r.config(), r.cluster.Holdable), vips), r.view.revision
 		r.mu.Unlock()
-		if err := ifDead(clientv3.OpGet(r.key(memberPrefix, node))); err != nil {
+		if err := ifDead(clientv3.OpGet(r.key(record.MemberPrefix, node))); err != nil {
 			return err
 		}
 		freed, err := r.reclaim(ctx, orphans, revision, "node "+node+" was forgotten")
@@ -79,7 +79,7 @@ func (r *Registry) Forget(ctx context.Context, node string, vips []string) (api.
 			return err
 		}
 		// The report goes last, because a second try needs it to find the VIPs.
-		return ifDead(clientv3.OpDelete(r.key(drainPrefix, node)), clientv3.OpDelete(r.key(reportPrefix, node)))
+		return ifDead(clientv3.OpDelete(r.key(record.DrainPrefix, node)), clientv3.OpDelete(r.key(record.ReportPrefix, node)))
 	}
 	for {
 		err := attempt()

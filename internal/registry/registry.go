@@ -14,6 +14,7 @@ import (
 
 	"github.com/vipd-project/vipd/internal/config"
 	"github.com/vipd-project/vipd/internal/diag"
+	"github.com/vipd-project/vipd/internal/record"
 	"github.com/vipd-project/vipd/internal/store"
 	"github.com/vipd-project/vipd/internal/sys/wake"
 )
@@ -67,7 +68,7 @@ func New(opts Options) *Registry {
 
 // Apply takes in an update of the cluster's whole prefix, and reports whether
 // Config, Binding, PoolAddresses or Warnings may now answer differently.
-func (r *Registry) Apply(u store.Update) bool {
+func (r *Registry) Apply(u record.Update) bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	effect := r.view.apply(u)

@@ -8,6 +8,7 @@ import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 
 	"github.com/vipd-project/vipd/internal/config"
+	"github.com/vipd-project/vipd/internal/record"
 	"github.com/vipd-project/vipd/internal/sys/clock"
 )
 
@@ -82,8 +83,8 @@ func (k *keeper) turn(ctx context.Context) (time.Duration, error) {
 // grants returns the next batch of addresses to draw.
 func (k *keeper) grants(cfg *config.Config, v *view) []grant {
 	checked := make(map[string]*config.VIP, len(k.checked))
-	needy := v.poolVIPs(cfg, func(vip *config.VIP, b Binding) bool {
-		if k.checked[vip.Name] == vip || b.drawnFrom(cfg.Pools[vip.Pool]) {
+	needy := v.poolVIPs(cfg, func(vip *config.VIP, b record.Binding) bool {
+		if k.checked[vip.Name] == vip || drawnFrom(b, cfg.Pools[vip.Pool]) {
 			checked[vip.Name] = vip
 		}
 		return b.Revision == 0 || checked[vip.Name] == nil
@@ -101,7 +102,7 @@ func (k *keeper) draw(ctx context.Context) error {
 			k.addGrant(&c, v, g)
 			if _, added := v.vips[g.vip]; added {
 				// transact's own checks do not see a deletion.
-				c.compares = append(c.compares, clientv3.Compare(clientv3.CreateRevision(k.key(vipPrefix, g.vip)), ">", 0))
+				c.compares = append(c.compares, clientv3.Compare(clientv3.CreateRevision(k.key(record.VIPPrefix, g.vip)), ">", 0))
 			}
 		}
 		return c, nil

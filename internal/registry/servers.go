@@ -10,22 +10,12 @@ import (
 	"strings"
 
 	"github.com/vipd-project/vipd/internal/config"
-	"github.com/vipd-project/vipd/internal/store"
+	"github.com/vipd-project/vipd/internal/record"
 )
 
 // A real server is the key server/SERVICE/ADDRESS. Its drain is a key of its
 // own, so that it outlasts the server's lease and can name one from the file.
-const (
-	serverPrefix = "server/"
-	drainSuffix  = "/drain"
-)
-
-type serverRecord struct {
-	Version        int    `json:"v"`
-	Weight         uint32 `json:"weight"`
-	Backup         bool   `json:"backup,omitempty"`
-	MaxConnections uint32 `json:"max_connections,omitempty"`
-}
+const drainSuffix = "/drain"
 
 // Servers is what etcd says of real servers. Nothing changes it once it has
 // been handed out, and its lists are in a stable order.
@@ -67,12 +57,12 @@ type serverEntry struct {
 
 // Apply takes in an update of the cluster's whole prefix, and reports whether
 // Servers may now answer differently.
-func (s *ServerRecords) Apply(u store.Update) (changed bool) {
+func (s *ServerRecords) Apply(u record.Update) (changed bool) {
 	if u.Snapshot {
 		*s, changed = ServerRecords{listed: true}, true
 	}
-	for _, r := range u.Records {
-		if !strings.HasPrefix(r.Key, serverPrefix) {
+	for _, r := range u.Entries {
+		if !strings.HasPrefix(r.Key, record.ServerPrefix) {
 			continue
 		}
 		changed, s.servers = true, nil
@@ -110,20 +100,15 @@ func (s *ServerRecords) Servers() *Servers {
 	return all
 }
 
-func readServer(r store.Record) serverEntry {
+func readServer(r record.Entry) serverEntry {
 	e := serverEntry{key: r.Key}
-	service, address, _ := strings.Cut(strings.TrimPrefix(r.Key, serverPrefix), "/")
+	service, address, _ := strings.Cut(strings.TrimPrefix(r.Key, record.ServerPrefix), "/")
 	address, e.drain = strings.CutSuffix(address, drainSuffix)
 	addr, err := parseServerName(address)
-	record := serverRecord{Weight: 1}
-	if err == nil {
-		err = readRecord(service, r.Value, &record)
-	}
+	s, unreadable := record.Decode(r, record.Server{Weight: 1})
 	e.service, e.server.Leased = service, r.Lease != 0
-	e.server.Server = config.Server{Address: addr, Weight: record.Weight, Backup: record.Backup, MaxConnections: record.MaxConnections}
-	if e.err = err; err == nil {
-		e.err = checkServer(e.server.Server)
-	}
+	e.server.Server = config.Server{Address: addr, Weight: s.Weight, Backup: s.Backup, MaxConnections: s.MaxConnections}
+	e.err = cmp.Or(err, config.ValidName(service), unreadable, checkServer(e.server.Server))
 	return e
 }
 

@@ -8,11 +8,11 @@ import (
 	"unicode"
 
 	"github.com/vipd-project/vipd/internal/config"
-	"github.com/vipd-project/vipd/internal/store"
+	"github.com/vipd-project/vipd/internal/record"
 )
 
-func serverAt(key, value string) store.Record {
-	return store.Record{Key: serverPrefix + key, Value: []byte(value)}
+func serverAt(key, value string) record.Entry {
+	return record.Entry{Key: record.ServerPrefix + key, Value: []byte(value)}
 }
 
 func TestServerRecordsFollowEtcd(t *testing.T) {
@@ -22,7 +22,7 @@ func TestServerRecordsFollowEtcd(t *testing.T) {
 	}
 	leased := serverAt("web/[2001:db8::1]:80", `{"v": 1, "weight": 0, "backup": true, "max_connections": 9, "rack": "b"}`)
 	leased.Lease = 7
-	records.Apply(store.Update{Snapshot: true, Records: []store.Record{
+	records.Apply(record.Update{Snapshot: true, Entries: []record.Entry{
 		leased, serverAt("web/192.0.2.1", "{\"v\": 1}\r\n"), serverAt("web/192.0.2.9:80/drain", `{"v": 1}`),
 	}})
 	want := &Servers{
@@ -33,14 +33,14 @@ func TestServerRecordsFollowEtcd(t *testing.T) {
 		Drained: map[string][]netip.AddrPort{"web": {netip.MustParseAddrPort("192.0.2.9:80")}},
 	}
 	first := records.Servers()
-	if records.Apply(store.Update{Records: []store.Record{{Key: "seat/web"}}}) || records.Servers() != first {
+	if records.Apply(record.Update{Entries: []record.Entry{{Key: "seat/web"}}}) || records.Servers() != first {
 		t.Error("another kind of record made a change")
 	}
-	records.Apply(store.Update{Records: []store.Record{{Key: leased.Key, Deleted: true}}})
+	records.Apply(record.Update{Entries: []record.Entry{{Key: leased.Key, Deleted: true}}})
 	if !reflect.DeepEqual(first, want) || len(records.Servers().Added["web"]) != 1 {
 		t.Errorf("got %+v and then %+v", first, records.Servers())
 	}
-	records.Apply(store.Update{Snapshot: true})
+	records.Apply(record.Update{Snapshot: true})
 	if got := records.Servers(); len(got.Added)+len(got.Drained) != 0 {
 		t.Errorf("a new listing left %+v", got)
 	}
@@ -66,7 +66,7 @@ func TestAMalformedServerRecordIsReportedAndSkipped(t *testing.T) {
 		{"w\nb/192.0.2.1", good, "name"},
 	} {
 		var records ServerRecords
-		records.Apply(store.Update{Snapshot: true, Records: []store.Record{serverAt(c.key, c.value), serverAt("web/192.0.2.2", good)}})
+		records.Apply(record.Update{Snapshot: true, Entries: []record.Entry{serverAt(c.key, c.value), serverAt("web/192.0.2.2", good)}})
 		got := records.Servers()
 		said := strings.Join(got.Malformed, "")
 		if len(got.Added) != 1 || len(got.Added["web"]) != 1 || len(got.Drained) != 0 ||

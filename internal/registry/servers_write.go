@@ -8,7 +8,7 @@ import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 
 	"github.com/vipd-project/vipd/internal/config"
-	"github.com/vipd-project/vipd/internal/store"
+	"github.com/vipd-project/vipd/internal/record"
 )
 
 // ServerID names one real server of one service.
@@ -22,7 +22,7 @@ type ServerID struct {
 
 // serverKeys returns the keys that mean a server, the one to write first.
 func (r *Registry) serverKeys(id ServerID, suffix string) []string {
-	key := func(name string) string { return r.key(serverPrefix, id.Service+"/"+name+suffix) }
+	key := func(name string) string { return r.key(record.ServerPrefix, id.Service+"/"+name+suffix) }
 	if id.PortImplied {
 		return []string{key(ServerName(id.Address)), key(id.Address.Addr().String())}
 	}
@@ -39,13 +39,13 @@ func deletions(keys ...string) (ops []clientv3.Op) {
 // ReadServers returns a service's records as they are now, which the followed
 // ones may not be.
 func (r *Registry) ReadServers(ctx context.Context, service string) (*Servers, error) {
-	reply, err := r.store.Client().Get(ctx, r.key(serverPrefix, service+"/"), clientv3.WithPrefix())
+	reply, err := r.store.Client().Get(ctx, r.key(record.ServerPrefix, service+"/"), clientv3.WithPrefix())
 	if err != nil {
 		return nil, r.store.Explain(err)
 	}
-	u := store.Update{Snapshot: true}
+	u := record.Update{Snapshot: true}
 	for _, kv := range reply.Kvs {
-		u.Records = append(u.Records, store.Record{Key: strings.TrimPrefix(string(kv.Key), r.store.Prefix()), Value: kv.Value, Lease: kv.Lease})
+		u.Entries = append(u.Entries, record.Entry{Key: strings.TrimPrefix(string(kv.Key), r.store.Prefix()), Value: kv.Value, Lease: kv.Lease})
 	}
 	var records ServerRecords
 	records.Apply(u)
@@ -59,8 +59,8 @@ func (r *Registry) PutServer(ctx context.Context, id ServerID, s config.Server) 
 		return err
 	}
 	keys := r.serverKeys(id, "")
-	record := serverRecord{Version: recordVersion, Weight: s.Weight, Backup: s.Backup, MaxConnections: s.MaxConnections}
-	return r.repeat(ctx, append(deletions(keys[1:]...), putRecord(keys[0], record)))
+	value := record.Encode(record.Server{Weight: s.Weight, Backup: s.Backup, MaxConnections: s.MaxConnections})
+	return r.repeat(ctx, append(deletions(keys[1:]...), clientv3.OpPut(keys[0], string(value))))
 }
 
 // DeleteServer removes a server's record and its drain.
@@ -74,7 +74,7 @@ func (r *Registry) SetServerDrained(ctx context.Context, id ServerID, drained bo
 	if !drained {
 		return r.repeat(ctx, deletions(keys...))
 	}
-	return r.repeat(ctx, []clientv3.Op{putRecord(keys[0], map[string]int{"v": recordVersion})})
+	return r.repeat(ctx, []clientv3.Op{clientv3.OpPut(keys[0], string(record.Encode(record.Stored{})))})
 }
 
 // repeat commits operations that do no harm if they happen twice.

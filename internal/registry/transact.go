@@ -2,9 +2,7 @@ package registry
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
-	"fmt"
 	"strings"
 
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
@@ -12,7 +10,7 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
-	"github.com/vipd-project/vipd/internal/store"
+	"github.com/vipd-project/vipd/internal/record"
 )
 
 // batchSize keeps a transaction within etcd's default of 128 operations and as
@@ -26,14 +24,6 @@ type change struct {
 }
 
 func (r *Registry) key(prefix, name string) string { return r.store.Prefix() + prefix + name }
-
-func putRecord(key string, record any) clientv3.Op {
-	value, err := json.Marshal(record)
-	if err != nil {
-		panic(fmt.Sprintf("encoding a %T: %v", record, err)) // only a time past the year 9999 can fail
-	}
-	return clientv3.OpPut(key, string(value))
-}
 
 // unchangedSince holds if no key under a prefix was written after a revision.
 func (r *Registry) unchangedSince(prefix string, revision int64) clientv3.Cmp {
@@ -57,7 +47,7 @@ func (r *Registry) transact(ctx context.Context, plan func(v *view, doubt bool) 
 		if err != nil || len(c.ops) == 0 {
 			return err
 		}
-		c.compares = append(c.compares, r.unchangedSince(vipPrefix, v.revision), r.unchangedSince(bindingPrefix, v.revision))
+		c.compares = append(c.compares, r.unchangedSince(record.VIPPrefix, v.revision), r.unchangedSince(record.BindingPrefix, v.revision))
 		reply, err := r.store.Client().Txn(ctx).If(c.compares...).Then(c.ops...).Commit()
 		switch {
 		case err == nil && reply.Succeeded:
@@ -79,17 +69,17 @@ func mayHaveHappened(err error) bool {
 // read returns the records as they are now, which the followed view may not be.
 func (r *Registry) read(ctx context.Context) (*view, error) {
 	var gets []clientv3.Op
-	for _, prefix := range []string{vipPrefix, bindingPrefix, claimPrefix} {
+	for _, prefix := range []string{record.VIPPrefix, record.BindingPrefix, record.ClaimPrefix} {
 		gets = append(gets, clientv3.OpGet(r.key(prefix, ""), clientv3.WithPrefix()))
 	}
 	reply, err := r.store.Client().Txn(ctx).Then(gets...).Commit()
 	if err != nil {
 		return nil, err
 	}
-	u := store.Update{Revision: reply.Header.Revision}
+	u := record.Update{Revision: reply.Header.Revision}
 	for _, response := range reply.Responses {
 		for _, kv := range response.GetResponseRange().Kvs {
-			u.Records = append(u.Records, store.Record{
+			u.Entries = append(u.Entries, record.Entry{
 				Key: strings.TrimPrefix(string(kv.Key), r.store.Prefix()), Value: kv.Value, Modified: kv.ModRevision,
 			})
 		}

@@ -11,6 +11,7 @@ import (
 
 	"github.com/vipd-project/vipd/internal/api"
 	"github.com/vipd-project/vipd/internal/config"
+	"github.com/vipd-project/vipd/internal/record"
 )
 
 // AddVIP makes a VIP that every node takes up. One from a pool gets its address
@@ -20,25 +21,25 @@ func (r *Registry) AddVIP(ctx context.Context, req api.AddVIPRequest) (api.Added
 	if err != nil {
 		return api.AddedVIP{}, err
 	}
-	record := vipRecord{recordVersion, fragment(req)}
+	toml := fragment(req)
 	added := api.AddedVIP{Name: name}
 	err = r.transact(ctx, func(v *view, doubt bool) (c change, err error) {
 		cfg := r.configWith(v)
-		if existing, ok := v.vips[name]; doubt && existing == record && cfg.VIPs[name] != nil {
+		if existing, ok := v.vips[name]; doubt && existing.TOML == toml && cfg.VIPs[name] != nil {
 			added.Addresses = addressesOf(cfg.VIPs[name], v.bindings[name])
 			return c, nil
-		} else if ok || v.unreadable[vipPrefix+name] != "" {
+		} else if ok || v.unreadable[record.VIPPrefix+name] != "" {
 			return c, fmt.Errorf("there is a VIP called %s already", name)
 		}
-		vip, err := cfg.ParseVIP(name, record.TOML)
+		vip, err := cfg.ParseVIP(name, toml)
 		if err != nil {
 			return c, err
 		}
 		if err := v.checkUnbound(vip); err != nil {
 			return c, err
 		}
-		c.ops = []clientv3.Op{putRecord(r.key(vipPrefix, name), record)}
-		var b Binding
+		c.ops = []clientv3.Op{clientv3.OpPut(r.key(record.VIPPrefix, name), string(record.Encode(record.VIP{TOML: toml})))}
+		var b record.Binding
 		if vip.Pool != "" {
 			grants, _ := v.allot(cfg.WithVIPs(vip), []*config.VIP{vip})
 			if len(grants) == 0 {
@@ -58,13 +59,13 @@ func (r *Registry) AddVIP(ctx context.Context, req api.AddVIPRequest) (api.Added
 }
 
 func (r *Registry) addGrant(c *change, v *view, g grant) {
-	c.compares = append(c.compares, clientv3.Compare(clientv3.ModRevision(r.key(claimPrefix, g.addr.String())), "<", v.revision+1))
+	c.compares = append(c.compares, clientv3.Compare(clientv3.ModRevision(r.key(record.ClaimPrefix, g.addr.String())), "<", v.revision+1))
 	c.ops = append(c.ops, r.putBinding(g.vip, g.binding()))
 }
 
 // checkUnbound refuses a new VIP whose name or address a binding has.
 func (v *view) checkUnbound(vip *config.VIP) error {
-	if v.bindings[vip.Name].Revision != 0 || v.unreadable[bindingPrefix+vip.Name] != "" {
+	if v.bindings[vip.Name].Revision != 0 || v.unreadable[record.BindingPrefix+vip.Name] != "" {
 		return fmt.Errorf("a VIP called %s has addresses already, through another node's file or an earlier one", vip.Name)
 	}
 	wanted := map[netip.Addr]bool{}
@@ -81,7 +82,7 @@ func (v *view) checkUnbound(vip *config.VIP) error {
 	return nil
 }
 
-func addressesOf(vip *config.VIP, b Binding) (addresses []netip.Addr) {
+func addressesOf(vip *config.VIP, b record.Binding) (addresses []netip.Addr) {
 	for _, a := range vip.Addresses {
 		addresses = append(addresses, a.Prefix.Addr())
 	}
@@ -102,10 +103,10 @@ func (r *Registry) RemoveVIP(ctx context.Context, req api.VIPRequest) error {
 		_, added := v.vips[name]
 		inFile := r.configWith(newView()).VIPs[name] != nil
 		switch {
-		case added || v.unreadable[vipPrefix+name] != "":
-			c.ops = append(c.ops, clientv3.OpDelete(r.key(vipPrefix, name)))
+		case added || v.unreadable[record.VIPPrefix+name] != "":
+			c.ops = append(c.ops, clientv3.OpDelete(r.key(record.VIPPrefix, name)))
 			if !inFile { // or the binding is that of the file's VIP of the same name
-				c.ops = append(c.ops, clientv3.OpDelete(r.key(bindingPrefix, name)))
+				c.ops = append(c.ops, clientv3.OpDelete(r.key(record.BindingPrefix, name)))
 			}
 		case doubt:
 		case inFile:

@@ -13,6 +13,7 @@ import (
 	"github.com/vipd-project/vipd/internal/config"
 	"github.com/vipd-project/vipd/internal/diag"
 	"github.com/vipd-project/vipd/internal/elect"
+	"github.com/vipd-project/vipd/internal/record"
 )
 
 // Cluster is everything that one node knows at one moment.
@@ -20,7 +21,7 @@ type Cluster struct {
 	*elect.Snapshot
 	Time time.Time
 	// Own is this node's report, which is newer than its copy in etcd.
-	Own *elect.Report
+	Own *record.Report
 	// Known are the VIPs that this node has, by name.
 	Known map[string]*elect.Want
 	// Died is when this node saw each dead one go, if it did.
@@ -28,7 +29,7 @@ type Cluster struct {
 }
 
 // Report returns what a node says of itself, or nil if its current life has said nothing.
-func (c *Cluster) Report(node string) *elect.Report {
+func (c *Cluster) Report(node string) *record.Report {
 	if node == c.Node {
 		return c.Own
 	}
@@ -200,14 +201,14 @@ func (c *Cluster) Nodes() []api.Node {
 
 // Events returns the recent moves of one VIP, or with "" of all, the oldest first.
 func (c *Cluster) Events(vip string) []api.Event {
-	var moves []*elect.Move
+	var moves []*record.Move
 	for _, name := range slices.Sorted(maps.Keys(c.History)) {
 		if vip == "" || vip == name {
 			moves = append(moves, c.History[name]...)
 		}
 	}
 	// By revision, because the times come from different nodes' clocks.
-	slices.SortStableFunc(moves, func(a, b *elect.Move) int { return cmp.Compare(a.Revision, b.Revision) })
+	slices.SortStableFunc(moves, func(a, b *record.Move) int { return cmp.Compare(a.Revision, b.Revision) })
 	events := make([]api.Event, len(moves))
 	for i, m := range moves {
 		events[i] = api.Event{Time: m.At, VIP: m.VIP, From: m.From, To: m.To, Cause: string(m.Cause), Detail: m.Detail, Term: m.Term}

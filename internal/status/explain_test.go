@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/vipd-project/vipd/internal/elect"
+	"github.com/vipd-project/vipd/internal/record"
 	"github.com/vipd-project/vipd/internal/status/statustest"
 )
 
@@ -40,7 +41,7 @@ func TestWhoAndWhy(t *testing.T) {
 		{"on the holder", "a", func(cluster) {}, "holding served=true a>b [first-holder standby standby] []"},
 		{"on a standby", "c", func(cluster) {}, "standby served=true a>b [first-holder standby standby] []"},
 		{"a failing check", "b", func(c cluster) { c.Fail("b") }, "unfit served=true a>c [first-holder check-failing standby] [check-failing]"},
-		{"drained", "c", func(c cluster) { c.Drains["b"] = &elect.Drain{} }, "standby served=true a>c [first-holder drained standby] []"},
+		{"drained", "c", func(c cluster) { c.Drains["b"] = &record.Drain{} }, "standby served=true a>c [first-holder drained standby] []"},
 		{"just restarted", "c", func(c cluster) { c.Members["b"].Life = 9 }, "standby served=true a>c [first-holder starting standby] []"},
 		{"a dead holder", "b", func(c cluster) { c.Kill("a") }, "standby served=false >b [down taking-over taking-over] [node-down]"},
 		{
@@ -52,7 +53,7 @@ func TestWhoAndWhy(t *testing.T) {
 			"standby served=false a>b [not-answering standby standby] []",
 		},
 		{
-			"none fit", "b", func(c cluster) { c.Fail("a", "b"); c.Kill("c"); c.Seat("", elect.BecameUnfit) },
+			"none fit", "b", func(c cluster) { c.Fail("a", "b"); c.Kill("c"); c.Seat("", record.BecameUnfit) },
 			"unfit served=false > [check-failing check-failing down] [check-failing check-failing node-down no-fit-node]",
 		},
 		{
@@ -72,7 +73,7 @@ func TestWhoAndWhy(t *testing.T) {
 			"holding served=true a>b [first-holder standby standby] [peer-port-blocked]",
 		},
 		{
-			"a newer release's seat", "b", func(c cluster) { c.Seats["web"] = &elect.Seat{} },
+			"a newer release's seat", "b", func(c cluster) { c.Seats["web"] = &record.Seat{} },
 			"standby served=false >a [unknown-format unknown-format unknown-format] [unknown-format]",
 		},
 		{
@@ -107,7 +108,7 @@ func TestWhyAPreferredNodeWaits(t *testing.T) {
 	expect("there is no preempt_after")
 	rules.PreemptAfter = new(30 * time.Second)
 	expect("fit for 30s")
-	c.Seat("a", elect.Moved)
+	c.Seat("a", record.Moved)
 	expect("moved by hand")
 }
 
@@ -132,10 +133,10 @@ func TestATimeOfDeathLastsUntilTheNodeReturns(t *testing.T) {
 
 func TestHistoryGoesByRevisionNotByClock(t *testing.T) {
 	c := statustest.New("a")
-	move := func(vip string, revision int64) *elect.Move {
-		return &elect.Move{Stored: elect.Stored{Revision: revision}, VIP: vip, Why: elect.Why{At: c.Time.Add(-time.Duration(revision))}}
+	move := func(vip string, revision int64) *record.Move {
+		return &record.Move{Stored: record.Stored{Revision: revision}, VIP: vip, Why: record.Why{At: c.Time.Add(-time.Duration(revision))}}
 	}
-	c.History = map[string][]*elect.Move{"db": {move("db", 2)}, "web": {move("web", 1), move("web", 3)}}
+	c.History = map[string][]*record.Move{"db": {move("db", 2)}, "web": {move("web", 1), move("web", 3)}}
 	for vip, want := range map[string][]string{"": {"web", "db", "web"}, "db": {"db"}} {
 		var got []string
 		for _, e := range c.Events(vip) {

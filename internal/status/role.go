@@ -5,11 +5,11 @@ import (
 	"slices"
 
 	"github.com/vipd-project/vipd/internal/api"
-	"github.com/vipd-project/vipd/internal/elect"
+	"github.com/vipd-project/vipd/internal/record"
 )
 
 // Role sums up a node's report in one line.
-func Role(r *elect.Report, etcdReachable bool) string {
+func Role(r *record.Report, etcdReachable bool) string {
 	role := "standby"
 	switch {
 	case len(r.Serving) > 0:

@@ -9,7 +9,7 @@ import (
 	"github.com/vipd-project/vipd/internal/api"
 	"github.com/vipd-project/vipd/internal/config"
 	"github.com/vipd-project/vipd/internal/diag"
-	"github.com/vipd-project/vipd/internal/elect"
+	"github.com/vipd-project/vipd/internal/record"
 )
 
 // VIPs describes every VIP that a live node has.
@@ -109,10 +109,10 @@ func (c *Cluster) whyHolds(v *api.VIP, unfit *diag.Reason) diag.Reason {
 	case !c.Serves(v.Holder, v.Name):
 		return reason("not-answering", "it has the seat, and has not plumbed and announced the VIP")
 	}
-	return reason(diag.Code(seat.Why.Cause), "holds it because %s", seat.Why.Text())
+	return reason(diag.Code(seat.Why.Cause), "holds it because %s", Why(seat.Why))
 }
 
-func quorum(seat *elect.Seat) string {
+func quorum(seat *record.Seat) string {
 	switch len(seat.Witnesses) {
 	case 0:
 		return "etcd"
@@ -130,7 +130,7 @@ func (c *Cluster) whyStandby(v *api.VIP, rule *config.VIP, node string) string {
 	mine, holders := slices.Index(rule.Prefer, node), slices.Index(rule.Prefer, v.Holder)
 	switch {
 	case mine < 0 || holders >= 0 && holders < mine:
-	case v.Cause == string(elect.Moved):
+	case v.Cause == string(record.Moved):
 		text += "; it is preferred, but the VIP was moved by hand"
 	case rule.PreemptAfter == nil:
 		text += "; it is preferred, but there is no preempt_after"

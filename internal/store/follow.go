@@ -12,49 +12,29 @@ import (
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 	clientv3 "go.etcd.io/etcd/client/v3"
 
+	"github.com/vipd-project/vipd/internal/record"
 	"github.com/vipd-project/vipd/internal/sys/wake"
 )
 
 const pageSize = 4096
-
-// Update is a step in the history of some keys.
-type Update struct {
-	// Snapshot says that Records are all the keys there are, and replace
-	// whatever was known. Steps may have been skipped, and the history may be
-	// another one: compare Cluster and Revision with the last ones seen.
-	Snapshot bool
-	Cluster  uint64 // etcd's cluster id
-	Revision int64  // of the snapshot, or of the last record
-	Records  []Record
-}
-
-// Record is one key's value or deletion.
-type Record struct {
-	Key      string // without the prefix followed
-	Value    []byte
-	Created  int64 // revision; zero in a deletion
-	Modified int64 // revision
-	Lease    int64
-	Deleted  bool
-}
 
 // Follow delivers a snapshot of the keys under prefix, and then every change to
 // them: in whole revisions, in order, each once. When it cannot be sure of
 // carrying on from where it was, it delivers another snapshot. It is silent
 // while etcd is away, calls deliver on the caller's goroutine, and returns when
 // ctx ends or the Store stops.
-func (s *Store) Follow(ctx context.Context, prefix string, deliver func(Update)) {
+func (s *Store) Follow(ctx context.Context, prefix string, deliver func(record.Update)) {
 	s.follow(ctx, span{prefix, clientv3.GetPrefixRangeEnd(prefix)}, deliver)
 }
 
 // FollowKey is Follow for exactly one key, which may lie outside Prefix. It
 // calls seen with the first state and with every later one.
 func (s *Store) FollowKey(ctx context.Context, key string, seen func(value []byte, exists bool)) {
-	s.follow(ctx, span{key: key}, func(u Update) {
-		if len(u.Records) == 0 {
+	s.follow(ctx, span{key: key}, func(u record.Update) {
+		if len(u.Entries) == 0 {
 			seen(nil, false)
 		}
-		for _, r := range u.Records {
+		for _, r := range u.Entries {
 			seen(r.Value, !r.Deleted)
 		}
 	})
@@ -65,14 +45,14 @@ type span struct {
 	key, end string
 }
 
-func (sp span) record(kv *mvccpb.KeyValue, deleted bool) Record {
-	return Record{
+func (sp span) record(kv *mvccpb.KeyValue, deleted bool) record.Entry {
+	return record.Entry{
 		Key: strings.TrimPrefix(string(kv.Key), sp.key), Value: kv.Value,
 		Created: kv.CreateRevision, Modified: kv.ModRevision, Lease: kv.Lease, Deleted: deleted,
 	}
 }
 
-func (s *Store) follow(ctx context.Context, keys span, deliver func(Update)) {
+func (s *Store) follow(ctx context.Context, keys span, deliver func(record.Update)) {
 	defer s.noteRefusal(keys, nil)
 	for pause := time.Duration(0); wake.Sleep(ctx, pause); {
 		began := time.Now()
@@ -109,13 +89,13 @@ func (s *Store) noteRefusal(keys span, err error) {
 
 // list reads all the keys at one revision. It also returns the links that were
 // up before it began: any of them that lives on has the same history.
-func (r *router) list(ctx context.Context, keys span) (Update, []*link, error) {
+func (r *router) list(ctx context.Context, keys span) (record.Update, []*link, error) {
 	if _, err := r.pick(ctx); err != nil {
-		return Update{}, nil, err
+		return record.Update{}, nil, err
 	}
 	trusted, _, _ := r.usable()
-	snapshot, l, err := hedge(ctx, r, func(ctx context.Context, l *link) (Update, error) {
-		u := Update{Snapshot: true}
+	snapshot, l, err := hedge(ctx, r, func(ctx context.Context, l *link) (record.Update, error) {
+		u := record.Update{Snapshot: true}
 		for from := []byte(keys.key); ; {
 			page, err := pb.NewKVClient(l).Range(ctx, &pb.RangeRequest{Key: from, RangeEnd: []byte(keys.end), Limit: pageSize, Revision: u.Revision})
 			if err != nil {
@@ -125,7 +105,7 @@ func (r *router) list(ctx context.Context, keys span) (Update, []*link, error) {
 				u.Cluster, u.Revision = page.Header.ClusterId, page.Header.Revision
 			}
 			for _, kv := range page.Kvs {
-				u.Records = append(u.Records, keys.record(kv, false))
+				u.Entries = append(u.Entries, keys.record(kv, false))
 			}
 			if !page.More {
 				return u, nil

@@ -13,6 +13,7 @@ import (
 	"google.golang.org/grpc"
 
 	"github.com/vipd-project/vipd/internal/config"
+	"github.com/vipd-project/vipd/internal/record"
 	"github.com/vipd-project/vipd/internal/store"
 	"github.com/vipd-project/vipd/internal/store/storetest"
 	"github.com/vipd-project/vipd/test/lab"
@@ -30,14 +31,14 @@ func TestFollowListsInPages(t *testing.T) {
 	}
 	must(s.Client().Put(ctx, "/vipd/default2/key", "another cluster's"))
 	m := follow(t, s)
-	if last, _, _ := m.state(); len(last.Records) != len(puts) {
-		t.Errorf("the snapshot has %d records, want %d", len(last.Records), len(puts))
+	if last, _, _ := m.state(); len(last.Entries) != len(puts) {
+		t.Errorf("the snapshot has %d records, want %d", len(last.Entries), len(puts))
 	}
 
 	revision := must(s.Client().Delete(ctx, s.Prefix(), clientv3.WithPrefix())).Header.Revision
 	m.awaitEqual(s)
-	if last, _, _ := m.state(); last.Snapshot || last.Revision != revision || len(last.Records) != len(puts) {
-		t.Errorf("revision %d did not come whole: %d records of revision %d", revision, len(last.Records), last.Revision)
+	if last, _, _ := m.state(); last.Snapshot || last.Revision != revision || len(last.Entries) != len(puts) {
+		t.Errorf("revision %d did not come whole: %d records of revision %d", revision, len(last.Entries), last.Revision)
 	}
 }
 
@@ -66,8 +67,8 @@ func TestFollowThroughARollingRestart(t *testing.T) {
 	}
 	_, etcd := debianEtcd(t, lab.EtcdOptions{Members: 3})
 	s := connect(t, config.Etcd{Endpoints: etcd.Endpoints(), TTL: time.Minute})
-	next := make(chan store.Update, 1<<16)
-	storetest.Follow(t, s, func(u store.Update) { next <- u })
+	next := make(chan record.Update, 1<<16)
+	storetest.Follow(t, s, func(u record.Update) { next <- u })
 	stop := storetest.Background(t, func(ctx context.Context) {
 		for ; ctx.Err() == nil; time.Sleep(10 * time.Millisecond) {
 			_, _ = s.Client().Put(ctx, s.Prefix()+"key", "value")
@@ -85,7 +86,7 @@ func TestFollowThroughARollingRestart(t *testing.T) {
 	for seen, last := int64(0), put(t, s, "key", "last"); seen < last; {
 		select {
 		case u := <-next:
-			for _, r := range u.Records {
+			for _, r := range u.Entries {
 				if seen++; !u.Snapshot && r.Modified != seen {
 					t.Fatalf("revision %d came in place of %d", r.Modified, seen)
 				}

@@ -17,6 +17,7 @@ import (
 	"google.golang.org/grpc"
 
 	"github.com/vipd-project/vipd/internal/config"
+	"github.com/vipd-project/vipd/internal/record"
 	"github.com/vipd-project/vipd/internal/store"
 	"github.com/vipd-project/vipd/internal/store/storetest"
 	"github.com/vipd-project/vipd/internal/sys/testkit"
@@ -123,9 +124,9 @@ type mirror struct {
 
 	mu        sync.Mutex
 	values    map[string]string
-	last      store.Update
+	last      record.Update
 	snapshots int
-	changes   []store.Record
+	changes   []record.Entry
 }
 
 func follow(t *testing.T, s *store.Store) *mirror {
@@ -134,19 +135,19 @@ func follow(t *testing.T, s *store.Store) *mirror {
 	return m
 }
 
-func (m *mirror) apply(u store.Update) {
+func (m *mirror) apply(u record.Update) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if u.Snapshot {
 		m.values = map[string]string{}
 		m.snapshots++
 	} else {
-		if u.Records[0].Modified <= m.last.Revision || u.Records[len(u.Records)-1].Modified != u.Revision {
+		if u.Entries[0].Modified <= m.last.Revision || u.Entries[len(u.Entries)-1].Modified != u.Revision {
 			m.t.Errorf("after revision %d came %+v", m.last.Revision, u)
 		}
-		m.changes = append(m.changes, u.Records...)
+		m.changes = append(m.changes, u.Entries...)
 	}
-	for _, r := range u.Records {
+	for _, r := range u.Entries {
 		if m.values[r.Key] = string(r.Value); r.Deleted {
 			delete(m.values, r.Key)
 		}
@@ -154,7 +155,7 @@ func (m *mirror) apply(u store.Update) {
 	m.last = u
 }
 
-func (m *mirror) state() (last store.Update, snapshots int, changes []store.Record) {
+func (m *mirror) state() (last record.Update, snapshots int, changes []record.Entry) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	return m.last, m.snapshots, slices.Clone(m.changes)

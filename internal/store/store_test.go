@@ -15,6 +15,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/vipd-project/vipd/internal/config"
+	"github.com/vipd-project/vipd/internal/record"
 	"github.com/vipd-project/vipd/internal/store"
 	"github.com/vipd-project/vipd/internal/store/storetest"
 	"github.com/vipd-project/vipd/test/lab"
@@ -23,8 +24,8 @@ import (
 func TestCampaignsTakeTurns(t *testing.T) {
 	t.Parallel()
 	s, ctx := storetest.New(t), limited(t)
-	updates := make(chan store.Update, 16)
-	storetest.Follow(t, s, func(u store.Update) { updates <- u })
+	updates := make(chan record.Update, 16)
+	storetest.Follow(t, s, func(u record.Update) { updates <- u })
 	<-updates
 
 	first, second := must(concurrency.NewSession(s.Client())), must(concurrency.NewSession(s.Client()))
@@ -34,7 +35,7 @@ func TestCampaignsTakeTurns(t *testing.T) {
 	won := make(chan error, 1)
 	go func() { won <- concurrency.NewElection(second, s.Prefix()+"web").Campaign(ctx, "second") }()
 	for seen := 0; seen < 2; {
-		seen += len((<-updates).Records)
+		seen += len((<-updates).Entries)
 	}
 	select {
 	case err := <-won:

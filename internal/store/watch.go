@@ -14,6 +14,7 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
+	"github.com/vipd-project/vipd/internal/record"
 	"github.com/vipd-project/vipd/internal/sys/wake"
 )
 
@@ -43,14 +44,14 @@ type watch struct {
 	trusted []*link
 }
 
-func newWatch(r *router, keys span, from Update, trusted []*link) *watch {
+func newWatch(r *router, keys span, from record.Update, trusted []*link) *watch {
 	w := &watch{router: r, keys: keys, cluster: from.Cluster, trusted: trusted, batches: make(chan []*mvccpb.Event)}
 	w.revision.Store(from.Revision)
 	return w
 }
 
 // run delivers the snapshot and what follows it, and returns why it cannot go on.
-func (w *watch) run(ctx context.Context, snapshot Update, deliver func(Update)) error {
+func (w *watch) run(ctx context.Context, snapshot record.Update, deliver func(record.Update)) error {
 	var wg sync.WaitGroup
 	defer wg.Wait()
 	ctx, stop := context.WithCancelCause(ctx)
@@ -65,14 +66,14 @@ func (w *watch) run(ctx context.Context, snapshot Update, deliver func(Update)) 
 		case <-ctx.Done():
 			return context.Cause(ctx)
 		case events := <-w.batches:
-			u := Update{Cluster: w.cluster}
+			u := record.Update{Cluster: w.cluster}
 			for _, ev := range events {
 				if ev.Kv.ModRevision > w.revision.Load() {
-					u.Records = append(u.Records, w.keys.record(ev.Kv, ev.Type == mvccpb.Event_DELETE))
+					u.Entries = append(u.Entries, w.keys.record(ev.Kv, ev.Type == mvccpb.Event_DELETE))
 					u.Revision = ev.Kv.ModRevision
 				}
 			}
-			if len(u.Records) > 0 {
+			if len(u.Entries) > 0 {
 				w.revision.Store(u.Revision)
 				deliver(u)
 			}

@@ -30,7 +30,7 @@ var breakages = []struct {
 	}},
 	{"2: a takeover does not compare the withdrawals", []edit{
 		{"takeover.go", "range o.relied {", "range o.relied[:0] {"},
-		{"takeover.go", "compares = append(compares, Compare{MemberPrefix + m.id.Node, self.Revision})", ""},
+		{"takeover.go", "compares = append(compares, Compare{record.MemberPrefix + m.id.Node, self.Revision})", ""},
 	}},
 	{"3: the member record is written blindly", []edit{
 		{"member.go", "[]Compare{compare}", "nil"},
@@ -39,8 +39,8 @@ var breakages = []struct {
 		{"witness.go", "false, false, false, own.Revision", "false, false, false, w.floor"},
 	}},
 	{"5: a witness acknowledges beats meant for an earlier life", []edit{
-		{"witness.go", "if p.To != m.life {", "if p.Kind == peer.Ack && p.To != m.life {"},
-		{"witness.go", "peer.Ack, m.life, p.From", "peer.Ack, p.To, p.From"},
+		{"witness.go", "if p.To != m.life {", "if p.Kind == Ack && p.To != m.life {"},
+		{"witness.go", "Ack, m.life, p.From", "Ack, p.To, p.From"},
 	}},
 	{"6: a waiting seat is handed over", []edit{
 		{"holder.go", "if s.Waiting && !m.reached(", "if s.Waiting && v.unfit == nil && m.view.Requests[v.name] == nil && !m.reached("},
@@ -49,7 +49,7 @@ var breakages = []struct {
 		{"quorum.go", "range v.proposed {", "range v.proposed[:0] {"},
 	}},
 	{"8: a time-out settles a write", []edit{
-		{"holder.go", "	s := v.seat\n", "	s := v.seat\n	if !m.busy(SeatPrefix + v.name) {\n v.unsettled, v.giving, v.proposed = false, false, nil\n}\n"},
+		{"holder.go", "	s := v.seat\n", "	s := v.seat\n	if !m.busy(record.SeatPrefix + v.name) {\n v.unsettled, v.giving, v.proposed = false, false, nil\n}\n"},
 	}},
 	{"a claim passes while its VIP is held", []edit{
 		{"claims.go", "if !s.Vacant() {", "if false {"},

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/vipd-project/vipd/internal/elect"
+	"github.com/vipd-project/vipd/internal/record"
 )
 
 // etcd is a model of what vipd relies on: revisions, transactions, leases and
@@ -16,7 +17,7 @@ type etcd struct {
 	*world
 	state
 	epoch     int // rises with each restore
-	log       []elect.Update
+	log       []record.Update
 	compacted int // how much of the log a watch can no longer start in
 	downUntil time.Duration
 	full      bool   // the NOSPACE alarm is on
@@ -29,7 +30,7 @@ type etcd struct {
 type state struct {
 	cluster  uint64
 	revision int64
-	keys     map[string]elect.Record
+	keys     map[string]record.Entry
 	leases   map[int64]lease
 }
 
@@ -40,7 +41,7 @@ const leaseTick = 250 * time.Millisecond
 var clutter = regexp.MustCompile(`"(v|instance|address|at|name|key)":("[^"]*"|\d+),?`)
 
 func newEtcd(w *world) *etcd {
-	e := &etcd{world: w, state: state{1, 1, map[string]elect.Record{}, map[int64]lease{}}}
+	e := &etcd{world: w, state: state{1, 1, map[string]record.Entry{}, map[int64]lease{}}}
 	w.after(leaseTick, e.tick)
 	return e
 }
@@ -101,10 +102,10 @@ func (e *etcd) commit(w elect.Write) elect.Outcome {
 	if slices.ContainsFunc(w.Ops, func(op elect.Op) bool { _, ok := e.leases[op.Lease]; return op.Lease != 0 && !ok }) {
 		return elect.Unknown
 	}
-	u := elect.Update{Cluster: e.cluster, Revision: e.revision + 1}
+	u := record.Update{Cluster: e.cluster, Revision: e.revision + 1}
 	for _, op := range w.Ops {
 		old, exists := e.keys[op.Key]
-		r := elect.Record{Key: op.Key, Value: op.Value, Created: old.Created, Modified: u.Revision, Lease: op.Lease, Deleted: op.Value == nil}
+		r := record.Entry{Key: op.Key, Value: op.Value, Created: old.Created, Modified: u.Revision, Lease: op.Lease, Deleted: op.Value == nil}
 		if r.Deleted {
 			delete(e.keys, op.Key)
 		} else {
@@ -114,13 +115,13 @@ func (e *etcd) commit(w elect.Write) elect.Outcome {
 			e.keys[op.Key] = r
 		}
 		if exists || !r.Deleted {
-			u.Records = append(u.Records, r)
-			if e.story != nil && !strings.HasPrefix(op.Key, elect.HistoryPrefix) {
+			u.Entries = append(u.Entries, r)
+			if e.story != nil && !strings.HasPrefix(op.Key, record.HistoryPrefix) {
 				e.tell("  etcd r%d %s %s", u.Revision, op.Key, brief(op.Value))
 			}
 		}
 	}
-	if len(u.Records) > 0 {
+	if len(u.Entries) > 0 {
 		e.revision, e.log = u.Revision, append(e.log, u)
 		for _, n := range e.nodes {
 			if n.process != nil {
@@ -136,11 +137,11 @@ func (e *etcd) stream(p *process) {
 	if !e.serves(p.node) || p.watchStalledUntil > e.now {
 		return
 	}
-	var updates []elect.Update
+	var updates []record.Update
 	if p.watched < e.compacted || p.watchEpoch != e.epoch {
-		list := elect.Update{Snapshot: true, Cluster: e.cluster, Revision: e.revision}
+		list := record.Update{Snapshot: true, Cluster: e.cluster, Revision: e.revision}
 		for _, key := range slices.Sorted(maps.Keys(e.keys)) {
-			list.Records = append(list.Records, e.keys[key])
+			list.Entries = append(list.Entries, e.keys[key])
 		}
 		updates = append(updates, list)
 	} else {
@@ -204,9 +205,9 @@ func changes(w elect.Write, prefix string) bool {
 func (e *etcd) read(p *process, r elect.Read) {
 	e.request(p, e.latency(), func() func() {
 		result := elect.ReadResult{Cluster: e.cluster, RaftTerm: e.term, Revision: e.revision}
-		for key, record := range e.keys {
-			if name, ok := strings.CutPrefix(key, elect.SeatPrefix); ok && record.Modified > result.SeatRevision {
-				result.Seat, result.SeatRevision = name, record.Modified
+		for key, r := range e.keys {
+			if name, ok := strings.CutPrefix(key, record.SeatPrefix); ok && r.Modified > result.SeatRevision {
+				result.Seat, result.SeatRevision = name, r.Modified
 			}
 		}
 		return func() {
@@ -232,7 +233,7 @@ func (e *etcd) save() {
 func (e *etcd) restore(newCluster bool) {
 	e.epoch++
 	if e.saved == nil {
-		e.saved = &state{e.cluster, 1, map[string]elect.Record{}, map[int64]lease{}}
+		e.saved = &state{e.cluster, 1, map[string]record.Entry{}, map[int64]lease{}}
 	}
 	e.state, e.saved = *e.saved, nil
 	if newCluster {

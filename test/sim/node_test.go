@@ -11,7 +11,7 @@ import (
 	"github.com/vipd-project/vipd/internal/config"
 	"github.com/vipd-project/vipd/internal/diag"
 	"github.com/vipd-project/vipd/internal/elect"
-	"github.com/vipd-project/vipd/internal/elect/peer"
+	"github.com/vipd-project/vipd/internal/record"
 	"github.com/vipd-project/vipd/internal/sys/clock"
 )
 
@@ -49,7 +49,7 @@ type process struct {
 	*node
 	machine  *elect.Machine
 	started  time.Duration
-	life     peer.Life
+	life     record.Life
 	lease    int64
 	epoch    int // of the history that it has listed
 	stopping bool
@@ -220,7 +220,7 @@ func (p *process) decide() {
 		p.steps = append(p.steps, func() { p.etcd.read(p, *a.Read) })
 	}
 	for _, c := range a.Campaigns {
-		op := elect.Op{Key: fmt.Sprintf("%s%s/%x", elect.CampaignPrefix, c.VIP, c.Lease), Value: c.Value, Lease: c.Lease}
+		op := elect.Op{Key: fmt.Sprintf("%s%s/%x", record.CampaignPrefix, c.VIP, c.Lease), Value: c.Value, Lease: c.Lease}
 		p.steps = append(p.steps, func() { p.etcd.write(p, elect.Write{Ticket: c.Ticket, Ops: []elect.Op{op}}) })
 	}
 	if a.Relist {

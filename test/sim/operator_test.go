@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/vipd-project/vipd/internal/elect"
+	"github.com/vipd-project/vipd/internal/record"
 )
 
 // put is `etcdctl put`, or `etcdctl del` given nil.
@@ -37,11 +38,11 @@ func TestDrainWithNobodyToTakeOver(t *testing.T) {
 	tell(t, 2, web, nil, func(s story) {
 		holder, standby := s.holder(), s.standbys()[0]
 		standby.process.pause(3 * ttl)
-		s.put(elect.DrainPrefix+holder.name, elect.Encode(elect.Drain{}))
+		s.put(record.DrainPrefix+holder.name, record.Encode(record.Drain{}))
 		s.expect(2*ttl, 0, 0)
 		s.expect(2*ttl, 1, commits)
 
-		s.put(elect.DrainPrefix+standby.name, elect.Encode(elect.Drain{Force: true}))
+		s.put(record.DrainPrefix+standby.name, record.Encode(record.Drain{Force: true}))
 		if s.run(failover); s.holder() != nil {
 			t.Error("a node that was drained by force still answers")
 		}
@@ -126,7 +127,7 @@ func TestChangingPreferNodeByNode(t *testing.T) {
 			n.vips = web.vips()
 			n.vips[0].Prefer, n.vips[0].PreemptAfter = []string{best.name}, new(after)
 			n.reload()
-			report := elect.Report{Digest: map[string]string{"vip.web": best.name}}
+			report := record.Report{Digest: map[string]string{"vip.web": best.name}}
 			n.process.post(func() { n.process.machine.SetReport(report) })
 		}
 		first, second := s.holder(), s.standbys()[0]
@@ -148,7 +149,7 @@ func TestDeletingAVacantSeatDisturbsNobody(t *testing.T) {
 		}
 		s.run(2 * ttl)
 		s.holder().process.stallWatch(failover)
-		s.put(elect.SeatPrefix+"vip002", nil)
+		s.put(record.SeatPrefix+"vip002", nil)
 		s.etcd.compacted = len(s.etcd.log) // so that the holder learns of it from a new list
 		s.expect(2*ttl, 0, 0)
 	})
@@ -157,7 +158,7 @@ func TestDeletingAVacantSeatDisturbsNobody(t *testing.T) {
 // A copy of etcd's keys, such as `etcdctl make-mirror` makes, has no leases.
 func TestRecordsThatHaveLostTheirLeases(t *testing.T) {
 	tell(t, 2, web, nil, func(s story) {
-		key := elect.MemberPrefix + s.holder().name
+		key := record.MemberPrefix + s.holder().name
 		record := s.etcd.keys[key].Value
 		s.powerOffAllBut(nil)
 		s.run(2 * ttl)
@@ -179,7 +180,7 @@ func TestRecordsWrittenByHand(t *testing.T) {
 	seat := func(timers string) func(story) {
 		return func(s story) {
 			h := s.holder()
-			s.put(elect.SeatPrefix+"db", fmt.Appendf(nil, `{"v":1,"holder":%q,"life":"%v","term":9,%s}`, h.name, h.process.life, timers))
+			s.put(record.SeatPrefix+"db", fmt.Appendf(nil, `{"v":1,"holder":%q,"life":"%v","term":9,%s}`, h.name, h.process.life, timers))
 		}
 	}
 	for name, write := range map[string]func(story){
@@ -187,13 +188,13 @@ func TestRecordsWrittenByHand(t *testing.T) {
 		"negative timers": seat(`"failover_ns":-1,"ttl_ns":-1,"waiting":true,"wait_ns":-1`),
 		"tiny timers":     seat(`"failover_ns":1,"ttl_ns":1`),
 		"huge timers":     seat(`"failover_ns":9223372036854775807,"ttl_ns":9223372036854775807,"witnesses":["lb1","lb2"]`),
-		"no JSON":         func(s story) { s.put(elect.SeatPrefix+"db", []byte("hello")) },
+		"no JSON":         func(s story) { s.put(record.SeatPrefix+"db", []byte("hello")) },
 		"a member with no name": func(s story) {
-			s.put(elect.MemberPrefix, []byte("hello"))
+			s.put(record.MemberPrefix, []byte("hello"))
 			seat(`"ttl_ns":5000000000`)(s)
 		},
 		"a claim in another spelling": func(s story) {
-			s.put(elect.ClaimPrefix+"2001:DB8::9", elect.Encode(elect.Claim{VIP: "web"}))
+			s.put(record.ClaimPrefix+"2001:DB8::9", record.Encode(record.Claim{VIP: "web"}))
 			s.standbys()[0].powerOff()
 			s.after(time.Second, s.standbys()[1].powerOff)
 		},

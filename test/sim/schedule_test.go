@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/vipd-project/vipd/internal/elect"
+	"github.com/vipd-project/vipd/internal/record"
 )
 
 // The same three addresses, as they might be while VIPs are renamed and regrouped node by node.
@@ -83,8 +84,8 @@ func (p *process) revokeLease(time.Duration) {
 // requestMove is `vipctl move`.
 func (n *node) requestMove(vip string, term uint64) {
 	n.tell("an operator moves %s to %s", vip, n.name)
-	value := elect.Encode(elect.Request{To: n.name, Term: term, Cause: elect.Moved})
-	n.etcd.commit(elect.Write{Ops: []elect.Op{{Key: elect.RequestPrefix + vip, Value: value}}})
+	value := record.Encode(record.Request{To: n.name, Term: term, Cause: record.Moved})
+	n.etcd.commit(elect.Write{Ops: []elect.Op{{Key: record.RequestPrefix + vip, Value: value}}})
 }
 
 var faults = []fault{
@@ -147,8 +148,8 @@ var faults = []fault{
 		n.reload()
 	},
 	func(n *node, d time.Duration) {
-		n.put(elect.DrainPrefix+n.name, elect.Encode(elect.Drain{Force: n.chance(0.5)}))
-		n.after(d, func() { n.put(elect.DrainPrefix+n.name, nil) })
+		n.put(record.DrainPrefix+n.name, record.Encode(record.Drain{Force: n.chance(0.5)}))
+		n.after(d, func() { n.put(record.DrainPrefix+n.name, nil) })
 	},
 	func(n *node, d time.Duration) {
 		n.tell("etcd is out of space for %v", d)
@@ -180,12 +181,12 @@ func runSchedule(seed uint64, told bool) *world {
 	sometimes := func(most float64) float64 { return pick(w, 0, 0, most/5, most) }
 	w.noise = noise{
 		loss: sometimes(0.2), late: sometimes(0.05), duplicate: sometimes(0.2),
-		latePut: pick(w, 0, 0.1, 0.5, 0.9), lateKeys: pick(w, "", elect.SeatPrefix, elect.MemberPrefix),
+		latePut: pick(w, 0, 0.1, 0.5, 0.9), lateKeys: pick(w, "", record.SeatPrefix, record.MemberPrefix),
 		stumble: sometimes(0.004), longest: min(longest, 3*time.Second),
 	}
 	ambush, ambushes := pick(w, 0, 0.1, 0.3), 25
 	w.onWrite = func(n *node, write elect.Write) {
-		if (changes(write, elect.SeatPrefix) || changes(write, elect.MemberPrefix)) && ambushes > 0 && w.chance(ambush) {
+		if (changes(write, record.SeatPrefix) || changes(write, record.MemberPrefix)) && ambushes > 0 && w.chance(ambush) {
 			ambushes--
 			w.after(w.upTo(pick(w, time.Microsecond, 3*time.Millisecond)), func() { strike(pick(w, n, w.victim())) })
 		}
@@ -217,7 +218,7 @@ func (w *world) heal() {
 	for _, n := range w.nodes {
 		n.vips, n.cutFrom, n.etcdCutUntil = final.vips(), [maxNodes]time.Duration{}, 0
 		n.reload()
-		n.put(elect.DrainPrefix+n.name, nil) // a restore may have brought it back
+		n.put(record.DrainPrefix+n.name, nil) // a restore may have brought it back
 		ttl, failover = max(ttl, n.ttl), max(failover, n.failover)
 	}
 	const step = 250 * time.Millisecond

@@ -13,7 +13,7 @@ import (
 	"github.com/vipd-project/vipd/internal/api"
 	"github.com/vipd-project/vipd/internal/config"
 	"github.com/vipd-project/vipd/internal/diag"
-	"github.com/vipd-project/vipd/internal/elect"
+	"github.com/vipd-project/vipd/internal/record"
 	"github.com/vipd-project/vipd/internal/status"
 )
 
@@ -42,7 +42,7 @@ func (s *Steerer) Move(ctx context.Context, req api.MoveRequest) (api.Move, erro
 	if unfit := c.Unfit(move.To, req.VIP); unfit != nil {
 		return move, fmt.Errorf("%s cannot hold %s: %s", move.To, req.VIP, unfit.Text)
 	}
-	return move, s.request(ctx, c, []api.Move{move}, elect.Moved)
+	return move, s.request(ctx, c, []api.Move{move}, record.Moved)
 }
 
 // standby returns the best-placed other node that is fit, or "".
@@ -93,13 +93,13 @@ func (s *Steerer) Rebalance(ctx context.Context) (api.Moves, error) {
 			moves = append(moves, api.Move{VIP: vip, From: from, To: plan[vip]})
 		}
 	}
-	return api.Moves{Moves: moves}, s.request(ctx, c, moves, elect.Rebalanced)
+	return api.Moves{Moves: moves}, s.request(ctx, c, moves, record.Rebalanced)
 }
 
 func allQueued(c *status.Cluster) error {
 	for _, vip := range c.VIPNames() {
 		for node := range c.Members {
-			queued := slices.ContainsFunc(c.Campaigns[vip], func(k *elect.Campaign) bool { return k.Node == node })
+			queued := slices.ContainsFunc(c.Campaigns[vip], func(k *record.Campaign) bool { return k.Node == node })
 			if !queued && !c.Rules(vip).Anycast && c.Unfit(node, vip) == nil {
 				return fmt.Errorf("%s is not campaigning for %s yet", node, vip)
 			}
@@ -109,7 +109,7 @@ func allQueued(c *status.Cluster) error {
 }
 
 // request asks the holders for moves, and waits until the new holders answer.
-func (s *Steerer) request(ctx context.Context, c *status.Cluster, moves []api.Move, cause elect.Cause) error {
+func (s *Steerer) request(ctx context.Context, c *status.Cluster, moves []api.Move, cause record.Cause) error {
 	// The requests hang on a lease of their own, so that none is obeyed after we have given up.
 	const leaseSeconds = 60
 	client := s.Store.Client()
@@ -128,8 +128,8 @@ func (s *Steerer) request(ctx context.Context, c *status.Cluster, moves []api.Mo
 		if seat := c.Seats[m.VIP]; seat != nil {
 			terms[i] = seat.Term
 		}
-		value := elect.Encode(elect.Request{To: m.To, Term: terms[i], Cause: cause})
-		ops[i] = clientv3.OpPut(s.Store.Prefix()+elect.RequestPrefix+m.VIP, string(value), clientv3.WithLease(lease.ID))
+		value := record.Encode(record.Request{To: m.To, Term: terms[i], Cause: cause})
+		ops[i] = clientv3.OpPut(s.Store.Prefix()+record.RequestPrefix+m.VIP, string(value), clientv3.WithLease(lease.ID))
 	}
 	if err := s.commit(ctx, ops...); err != nil {
 		return err
@@ -153,7 +153,7 @@ func arrived(c *status.Cluster, m api.Move, term uint64) error {
 	case holder == m.To || !c.Serves(holder, m.VIP):
 		return fmt.Errorf("%s does not answer for %s yet", m.To, m.VIP)
 	case seat != nil && seat.Term != term:
-		return failure{fmt.Errorf("%s is on %s, not %s, because %s", m.VIP, holder, m.To, seat.Why.Text())}
+		return failure{fmt.Errorf("%s is on %s, not %s, because %s", m.VIP, holder, m.To, status.Why(seat.Why))}
 	case unfit != nil && unfit.Code != diag.Starting:
 		return failure{fmt.Errorf("%s stays on %s, because %s cannot hold it: %s", m.VIP, holder, m.To, unfit.Text)}
 	}

@@ -11,7 +11,7 @@ import (
 
 	"github.com/vipd-project/vipd/internal/api"
 	"github.com/vipd-project/vipd/internal/diag"
-	"github.com/vipd-project/vipd/internal/elect"
+	"github.com/vipd-project/vipd/internal/record"
 	"github.com/vipd-project/vipd/internal/status"
 )
 
@@ -25,7 +25,7 @@ func (s *Steerer) node(ctx context.Context, name string) (*status.Cluster, strin
 	return c, name, knownNode(c, name)
 }
 
-func (s *Steerer) drainKey(node string) string { return s.Store.Prefix() + elect.DrainPrefix + node }
+func (s *Steerer) drainKey(node string) string { return s.Store.Prefix() + record.DrainPrefix + node }
 
 // Drain takes a node out of service, and waits until its VIPs are served elsewhere.
 // Unless forced, a drain that fails is undone, so that it leaves no VIP unserved.
@@ -52,7 +52,7 @@ func (s *Steerer) Drain(ctx context.Context, req api.DrainRequest) (api.Moves, e
 	if fresh || req.Force && !c.Drains[node].Force {
 		// Two drains at once must not each count on the other's node.
 		unchanged := clientv3.Compare(clientv3.ModRevision(s.drainKey("")), "<", c.Revision+1).WithPrefix()
-		put := clientv3.OpPut(s.drainKey(node), string(elect.Encode(elect.Drain{Since: time.Now().UTC(), Force: req.Force})))
+		put := clientv3.OpPut(s.drainKey(node), string(record.Encode(record.Drain{Since: time.Now().UTC(), Force: req.Force})))
 		resp, err := s.Store.Client().Txn(ctx).If(unchanged).Then(put).Commit()
 		if err != nil {
 			return result, s.Store.Explain(err)
@@ -134,7 +134,7 @@ func (s *Steerer) Resume(ctx context.Context, req api.NodeRequest) (api.Moves, e
 	}
 	_, err = s.await(ctx, func(c *status.Cluster) error {
 		r := c.Report(node)
-		if c.Drains[node] != nil || c.Alive(node) && r != nil && slices.ContainsFunc(r.Unfit, func(u elect.Unfit) bool { return u.Code == diag.Drained }) {
+		if c.Drains[node] != nil || c.Alive(node) && r != nil && slices.ContainsFunc(r.Unfit, func(u record.Unfit) bool { return u.Code == diag.Drained }) {
 			return fmt.Errorf("%s has not resumed yet", node)
 		}
 		result.Moves = nil

@@ -12,6 +12,7 @@ import (
 
 	"github.com/vipd-project/vipd/internal/api"
 	"github.com/vipd-project/vipd/internal/elect"
+	"github.com/vipd-project/vipd/internal/record"
 	"github.com/vipd-project/vipd/internal/status"
 	"github.com/vipd-project/vipd/internal/status/statustest"
 	"github.com/vipd-project/vipd/internal/store/storetest"
@@ -45,7 +46,7 @@ func TestCommands(t *testing.T) {
 	silence := func(c cluster) { c.Peers["b"] = elect.Peer{Silent: true} }
 	onlyB := func(c cluster) { c.Fail("c") }
 	drainTo := func(node string, also func(cluster)) func(cluster) {
-		return func(c cluster) { c.Drains["a"] = &elect.Drain{}; c.Seat(node, elect.Drained); also(c) }
+		return func(c cluster) { c.Drains["a"] = &record.Drain{}; c.Seat(node, record.Drained); also(c) }
 	}
 	nothing := func(cluster) {}
 	etcd := storetest.New(t)
@@ -57,8 +58,8 @@ func TestCommands(t *testing.T) {
 		want          string // of the result and the error
 		left          int64  // records
 	}{
-		{"move", nothing, func(c cluster) { c.Seat("c", elect.Moved) }, move("web", "c"), "{web a c} <nil>", 0},
-		{"move to the standby", func(c cluster) { c.Fail("b") }, func(c cluster) { c.Seat("c", elect.Moved) }, move("web", ""), "{web a c} <nil>", 0},
+		{"move", nothing, func(c cluster) { c.Seat("c", record.Moved) }, move("web", "c"), "{web a c} <nil>", 0},
+		{"move to the standby", func(c cluster) { c.Fail("b") }, func(c cluster) { c.Seat("c", record.Moved) }, move("web", ""), "{web a c} <nil>", 0},
 		{"move to the holder", nothing, nil, move("web", "a"), "{web a a} <nil>", 0},
 		{"no such VIP", nothing, nil, move("wbe", ""), "the VIPs are web", 0},
 		{"no such node", nothing, nil, move("web", "d"), "the nodes are a, b, c", 0},
@@ -66,7 +67,7 @@ func TestCommands(t *testing.T) {
 		{"unfit", onlyB, nil, move("web", "c"), "c cannot hold web: check app failing", 0},
 		{"nowhere to go", func(c cluster) { c.Fail("b", "c") }, nil, move("web", ""), "b (check app failing), c (", 0},
 		{"unfit meanwhile", nothing, onlyB, move("web", "c"), "web stays on a, because c cannot hold it", 0},
-		{"overtaken", nothing, func(c cluster) { c.Seat("b", elect.Stopped) }, move("web", "c"), "web is on b, not c", 0},
+		{"overtaken", nothing, func(c cluster) { c.Seat("b", record.Stopped) }, move("web", "c"), "web is on b, not c", 0},
 
 		{"drain", nothing, drainTo("b", nothing), drain(false), "{a [{web a b}]} <nil>", 1},
 		{"the last fit node", func(c cluster) { c.Fail("b"); c.Kill("c") }, nil, drain(false), "a is the last node fit to hold web", 0},

@@ -12,6 +12,7 @@ import (
 	"github.com/vipd-project/vipd/internal/diag"
 	"github.com/vipd-project/vipd/internal/elect"
 	"github.com/vipd-project/vipd/internal/health"
+	"github.com/vipd-project/vipd/internal/record"
 )
 
 // Facts are how the host's parts stand towards one VIP.
@@ -86,7 +87,7 @@ func Settle(v, old *elect.Want, now time.Time) (settled *elect.Want, changed boo
 }
 
 // Anycast adds to a VIP's own reason those that the election would, for a VIP that has none.
-func Anycast(v *elect.Want, node string, drain *elect.Drain, stopping bool) *diag.Reason {
+func Anycast(v *elect.Want, node string, drain *record.Drain, stopping bool) *diag.Reason {
 	if stopping {
 		return &diag.Reason{Code: diag.Stopping, Text: "vipd is stopping"}
 	}
@@ -95,14 +96,14 @@ func Anycast(v *elect.Want, node string, drain *elect.Drain, stopping bool) *dia
 
 // Dismissal says why the host gives up a VIP that the election has not released.
 // v is nil if the VIP is no longer in the configuration.
-func Dismissal(v *elect.Want, drain *elect.Drain, stopping bool) elect.Cause {
+func Dismissal(v *elect.Want, drain *record.Drain, stopping bool) record.Cause {
 	switch {
 	case stopping:
-		return elect.Stopped
+		return record.Stopped
 	case v != nil && v.Config.Anycast && drain != nil:
-		return elect.Drained
+		return record.Drained
 	case v != nil && v.Unfit != nil:
-		return elect.BecameUnfit
+		return record.BecameUnfit
 	}
-	return elect.Removed
+	return record.Removed
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/vipd-project/vipd/internal/elect"
 	"github.com/vipd-project/vipd/internal/health"
 	"github.com/vipd-project/vipd/internal/netif"
+	"github.com/vipd-project/vipd/internal/record"
 	"github.com/vipd-project/vipd/internal/status/statustest"
 )
 
@@ -96,9 +97,9 @@ func TestAReasonKeepsItsDateWhileItLasts(t *testing.T) {
 func TestAnycastHeedsWhatTheElectionWould(t *testing.T) {
 	v := &elect.Want{Config: &config.VIP{Nodes: []string{"a"}}, Unfit: &diag.Reason{Code: diag.NoBGPSession}}
 	for want, got := range map[diag.Code]*diag.Reason{
-		diag.Stopping:     Anycast(v, "b", &elect.Drain{}, true),
-		diag.NotListed:    Anycast(v, "b", &elect.Drain{}, false),
-		diag.Drained:      Anycast(v, "a", &elect.Drain{}, false),
+		diag.Stopping:     Anycast(v, "b", &record.Drain{}, true),
+		diag.NotListed:    Anycast(v, "b", &record.Drain{}, false),
+		diag.Drained:      Anycast(v, "a", &record.Drain{}, false),
 		diag.NoBGPSession: Anycast(v, "a", nil, false),
 	} {
 		if code(got) != want {
@@ -111,7 +112,7 @@ func TestAReportSaysEachReasonOnce(t *testing.T) {
 	app, db := diag.Reason{Code: diag.CheckFailing, Text: "app"}, diag.Reason{Code: diag.CheckFailing, Text: "db"}
 	appLater := diag.Reason{Code: diag.CheckFailing, Text: "app", Since: time.Unix(1, 0)}
 	fit, unfit := Group(map[string]*diag.Reason{"a": &app, "b": nil, "c": &db, "d": &appLater, "e": nil})
-	want := []elect.Unfit{{Reason: app, VIPs: []string{"a", "d"}}, {Reason: db, VIPs: []string{"c"}}}
+	want := []record.Unfit{{Reason: app, VIPs: []string{"a", "d"}}, {Reason: db, VIPs: []string{"c"}}}
 	if !reflect.DeepEqual(fit, []string{"b", "e"}) || !reflect.DeepEqual(unfit, want) {
 		t.Errorf("got %v and %v", fit, unfit)
 	}
@@ -133,11 +134,11 @@ func TestAPeerAddressIsOwnedOnlyIfItsNodeRefusesTheVIP(t *testing.T) {
 func TestOnlyAnAnycastVIPIsDismissedForADrain(t *testing.T) {
 	unfit := &diag.Reason{Code: diag.CheckFailing}
 	anycast := &elect.Want{Config: &config.VIP{Anycast: true}, Unfit: unfit}
-	for want, got := range map[elect.Cause]elect.Cause{
-		elect.Stopped:     Dismissal(anycast, &elect.Drain{}, true),
-		elect.Drained:     Dismissal(anycast, &elect.Drain{}, false),
-		elect.BecameUnfit: Dismissal(&elect.Want{Config: &config.VIP{}, Unfit: unfit}, &elect.Drain{}, false),
-		elect.Removed:     Dismissal(nil, &elect.Drain{}, false),
+	for want, got := range map[record.Cause]record.Cause{
+		record.Stopped:     Dismissal(anycast, &record.Drain{}, true),
+		record.Drained:     Dismissal(anycast, &record.Drain{}, false),
+		record.BecameUnfit: Dismissal(&elect.Want{Config: &config.VIP{}, Unfit: unfit}, &record.Drain{}, false),
+		record.Removed:     Dismissal(nil, &record.Drain{}, false),
 	} {
 		if got != want {
 			t.Errorf("got %s, want %s", got, want)

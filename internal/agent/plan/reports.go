@@ -6,13 +6,13 @@ import (
 	"slices"
 
 	"github.com/vipd-project/vipd/internal/diag"
-	"github.com/vipd-project/vipd/internal/elect"
+	"github.com/vipd-project/vipd/internal/record"
 	"github.com/vipd-project/vipd/internal/status"
 )
 
 // Group sorts the VIPs for a node's report: those without a reason, and the rest
 // by reason. A group has the date of its first VIP.
-func Group(reasons map[string]*diag.Reason) (fit []string, unfit []elect.Unfit) {
+func Group(reasons map[string]*diag.Reason) (fit []string, unfit []record.Unfit) {
 	groups := map[diag.Reason]int{}
 	for _, name := range slices.Sorted(maps.Keys(reasons)) {
 		r := reasons[name]
@@ -23,7 +23,7 @@ func Group(reasons map[string]*diag.Reason) (fit []string, unfit []elect.Unfit) 
 		key := diag.Reason{Code: r.Code, Text: r.Text}
 		if _, ok := groups[key]; !ok {
 			groups[key] = len(unfit)
-			unfit = append(unfit, elect.Unfit{Reason: *r})
+			unfit = append(unfit, record.Unfit{Reason: *r})
 		}
 		group := &unfit[groups[key]]
 		group.VIPs = append(group.VIPs, name)

@@ -13,6 +13,7 @@ import (
 
 	"github.com/vipd-project/vipd/internal/elect"
 	"github.com/vipd-project/vipd/internal/elect/peer"
+	"github.com/vipd-project/vipd/internal/record"
 	"github.com/vipd-project/vipd/internal/store"
 	"github.com/vipd-project/vipd/internal/sys/clock"
 )
@@ -30,7 +31,7 @@ type Options struct {
 	// Held is called after Fence when the holds differ in more than their deadlines.
 	Held func(holds []elect.Hold, changes []elect.Change)
 	// Observed is called with each update, once the Machine has acted on it.
-	Observed func(store.Update)
+	Observed func(record.Update)
 }
 
 // Driver feeds one Machine. Its methods may be called from any goroutine.
@@ -53,8 +54,8 @@ type Driver struct {
 	wake     clock.Instant
 	layout   uint64
 	key      []byte
-	life     peer.Life
-	observed []store.Update
+	life     record.Life
+	observed []record.Update
 }
 
 type event func(m *elect.Machine, now clock.Instant)
@@ -131,7 +132,7 @@ func (d *Driver) turn(first event) error {
 	return nil
 }
 
-func (d *Driver) heard(p peer.Packet, from netip.AddrPort) {
+func (d *Driver) heard(p elect.Packet, from netip.AddrPort) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	if d.ctx != nil {
@@ -205,7 +206,7 @@ func (d *Driver) post(e event) {
 func (d *Driver) Configure(w elect.Wants) { d.apply(func(m *elect.Machine) { m.Configure(w) }) }
 
 // SetReport replaces what the node tells the others about itself.
-func (d *Driver) SetReport(r elect.Report) { d.apply(func(m *elect.Machine) { m.SetReport(r) }) }
+func (d *Driver) SetReport(r record.Report) { d.apply(func(m *elect.Machine) { m.SetReport(r) }) }
 
 // Force is elect.Machine.Force.
 func (d *Driver) Force(vip string) (err error) {

@@ -10,7 +10,7 @@ import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 
 	"github.com/vipd-project/vipd/internal/elect"
-	"github.com/vipd-project/vipd/internal/store"
+	"github.com/vipd-project/vipd/internal/record"
 	"github.com/vipd-project/vipd/internal/sys/clock"
 )
 
@@ -30,13 +30,9 @@ func (d *Driver) follow(ctx context.Context) {
 	}
 }
 
-func (d *Driver) observe(u store.Update) {
-	update := elect.Update{Snapshot: u.Snapshot, Cluster: u.Cluster, Revision: u.Revision, Records: make([]elect.Record, len(u.Records))}
-	for i, r := range u.Records {
-		update.Records[i] = elect.Record(r)
-	}
+func (d *Driver) observe(u record.Update) {
 	d.post(func(m *elect.Machine, now clock.Instant) {
-		m.Observe(now, update)
+		m.Observe(now, u)
 		d.observed = append(d.observed, u)
 	})
 }
@@ -52,7 +48,7 @@ func (d *Driver) request(call func(context.Context)) {
 
 func (d *Driver) read(r elect.Read) {
 	d.request(func(ctx context.Context) {
-		prefix := d.opts.Store.Prefix() + elect.SeatPrefix
+		prefix := d.opts.Store.Prefix() + record.SeatPrefix
 		resp, err := d.opts.Store.Client().Get(ctx, prefix, append(clientv3.WithLastRev(), clientv3.WithKeysOnly())...)
 		if err != nil {
 			return
@@ -88,7 +84,7 @@ func (d *Driver) write(writes []elect.Write) {
 // makes all of a commit's comparisons before any of its changes.
 func mayShare(w elect.Write) bool {
 	return len(w.Ops) <= batchLimit && !slices.ContainsFunc(w.Ops, func(op elect.Op) bool {
-		return op.Lease != 0 || strings.HasPrefix(op.Key, elect.ClaimPrefix)
+		return op.Lease != 0 || strings.HasPrefix(op.Key, record.ClaimPrefix)
 	})
 }
 

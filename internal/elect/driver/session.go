@@ -11,6 +11,7 @@ import (
 	"go.etcd.io/etcd/client/v3/concurrency"
 
 	"github.com/vipd-project/vipd/internal/elect"
+	"github.com/vipd-project/vipd/internal/record"
 	"github.com/vipd-project/vipd/internal/sys/clock"
 	"github.com/vipd-project/vipd/internal/sys/wake"
 )
@@ -110,7 +111,7 @@ func (d *Driver) campaign(queue []elect.Enqueue) {
 }
 
 func (d *Driver) enqueue(ctx context.Context, s *session, e elect.Enqueue) {
-	election := concurrency.NewElection(s.Session, d.opts.Store.Prefix()+elect.CampaignPrefix+e.VIP)
+	election := concurrency.NewElection(s.Session, d.opts.Store.Prefix()+record.CampaignPrefix+e.VIP)
 	if err := election.Campaign(ctx, string(e.Value)); !errors.Is(err, errQueued) {
 		d.post(func(m *elect.Machine, now clock.Instant) { m.WriteDone(now, e.Ticket, elect.Unknown) })
 	}

@@ -15,6 +15,8 @@ import (
 	"golang.org/x/net/ipv4"
 	"golang.org/x/sys/unix"
 
+	"github.com/vipd-project/vipd/internal/elect"
+	"github.com/vipd-project/vipd/internal/record"
 	"github.com/vipd-project/vipd/internal/sys/clock"
 )
 
@@ -26,7 +28,7 @@ type Conn struct {
 
 	mu     sync.Mutex
 	codec  *codec // nil until the cluster's key is known
-	life   Life
+	life   record.Life
 	newest map[stream]clock.Instant
 
 	forged, replayed, invalid atomic.Uint64
@@ -34,8 +36,8 @@ type Conn struct {
 
 // stream is a run of packets whose Sent only rises.
 type stream struct {
-	from Life
-	kind Kind
+	from record.Life
+	kind elect.Kind
 }
 
 // maxStreams bounds the replay table. Only holders of the key can add to it,
@@ -80,7 +82,7 @@ func (c *Conn) control(f func(fd int)) {
 }
 
 // Identify sets the cluster's key and the life that packets must be meant for.
-func (c *Conn) Identify(key []byte, life Life) error {
+func (c *Conn) Identify(key []byte, life record.Life) error {
 	codec := newCodec(key)
 	c.mu.Lock()
 	c.codec, c.life, c.newest = codec, life, map[stream]clock.Instant{}
@@ -106,7 +108,7 @@ func (c *Conn) Identify(key []byte, life Life) error {
 
 // Send sends p, or loses it as the network might. It never blocks: packets
 // that wait for a dead neighbour's ARP reply can fill the socket's buffer.
-func (c *Conn) Send(to netip.AddrPort, p Packet) {
+func (c *Conn) Send(to netip.AddrPort, p elect.Packet) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.codec != nil {
@@ -115,7 +117,7 @@ func (c *Conn) Send(to netip.AddrPort, p Packet) {
 }
 
 // Receive passes each good packet to deliver, until the Conn is closed.
-func (c *Conn) Receive(deliver func(Packet, netip.AddrPort)) {
+func (c *Conn) Receive(deliver func(elect.Packet, netip.AddrPort)) {
 	buf := make([]byte, packetSize+1)
 	// Read calls this whenever the socket may have something, and ends only when it is closed.
 	_ = c.raw.Read(func(fd uintptr) bool {
@@ -132,11 +134,11 @@ func (c *Conn) Receive(deliver func(Packet, netip.AddrPort)) {
 	})
 }
 
-func (c *Conn) accept(b []byte) (Packet, bool) {
+func (c *Conn) accept(b []byte) (elect.Packet, bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.codec == nil {
-		return Packet{}, false
+		return elect.Packet{}, false
 	}
 	p, err := c.codec.decode(b)
 	s := stream{p.From, p.Kind}
@@ -155,7 +157,7 @@ func (c *Conn) accept(b []byte) (Packet, bool) {
 		c.newest[s] = p.Sent
 		return p, true
 	}
-	return Packet{}, false
+	return elect.Packet{}, false
 }
 
 // Rejected returns the counts since the port was opened.

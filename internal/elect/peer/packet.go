@@ -6,53 +6,13 @@ import (
 	"crypto/sha256"
 	"encoding/binary"
 	"errors"
-	"fmt"
 	"hash"
-	"strconv"
 	"time"
 
+	"github.com/vipd-project/vipd/internal/elect"
+	"github.com/vipd-project/vipd/internal/record"
 	"github.com/vipd-project/vipd/internal/sys/clock"
 )
-
-// Life names one run of one node. It is random, and never zero.
-type Life uint64
-
-// String returns the life in hexadecimal.
-func (l Life) String() string { return fmt.Sprintf("%016x", uint64(l)) }
-
-// MarshalText writes a string, because not every JSON reader keeps 64 bits of a number.
-func (l Life) MarshalText() ([]byte, error) { return []byte(l.String()), nil }
-
-// UnmarshalText reads what MarshalText wrote.
-func (l *Life) UnmarshalText(text []byte) error {
-	n, err := strconv.ParseUint(string(text), 16, 64)
-	*l = Life(n)
-	return err
-}
-
-// Kind says what a packet is.
-type Kind uint8
-
-// The kinds of packet.
-const (
-	Beat Kind = 1 // asks for a promise
-	Ack  Kind = 2 // gives one
-)
-
-// Packet is a beat or its acknowledgement.
-type Packet struct {
-	Kind     Kind
-	From, To Life
-	// Revision is that of the witness's member record, as the beat's sender has seen it.
-	Revision int64
-	// Sent is when the beat left, on its sender's clock. An Ack repeats it.
-	Sent clock.Instant
-	// Promise is how long the witness is asked, or undertakes, not to withdraw.
-	Promise time.Duration
-}
-
-// MaxPromise is the longest promise that a packet may carry.
-const MaxPromise = 30 * time.Second
 
 const (
 	version = 1
@@ -89,7 +49,7 @@ func (c *codec) sign(data []byte) []byte {
 	return c.mac.Sum(c.sum[:0])[:packetSize-signedSize]
 }
 
-func (c *codec) encode(p Packet) []byte {
+func (c *codec) encode(p elect.Packet) []byte {
 	b := append(make([]byte, 0, packetSize), c.header[:]...)
 	b = append(b, byte(p.Kind))
 	for _, field := range [...]uint64{uint64(p.From), uint64(p.To), uint64(p.Revision), uint64(p.Sent), uint64(p.Promise)} {
@@ -98,20 +58,20 @@ func (c *codec) encode(p Packet) []byte {
 	return append(b, c.sign(b)...)
 }
 
-func (c *codec) decode(b []byte) (Packet, error) {
+func (c *codec) decode(b []byte) (elect.Packet, error) {
 	if len(b) != packetSize || [headerSize]byte(b) != c.header {
-		return Packet{}, errForeign
+		return elect.Packet{}, errForeign
 	}
 	if !hmac.Equal(b[signedSize:], c.sign(b[:signedSize])) {
-		return Packet{}, errForged
+		return elect.Packet{}, errForged
 	}
 	field := func(i int) uint64 { return binary.BigEndian.Uint64(b[headerSize+1+8*i:]) }
-	p := Packet{
-		Kind: Kind(b[headerSize]), From: Life(field(0)), To: Life(field(1)),
+	p := elect.Packet{
+		Kind: elect.Kind(b[headerSize]), From: record.Life(field(0)), To: record.Life(field(1)),
 		Revision: int64(field(2)), Sent: clock.Instant(field(3)), Promise: time.Duration(field(4)),
 	}
-	if p.Kind != Beat && p.Kind != Ack || p.From == 0 || p.To == 0 || p.Sent <= 0 || p.Promise <= 0 || p.Promise > MaxPromise {
-		return Packet{}, errInvalid
+	if p.Kind != elect.Beat && p.Kind != elect.Ack || p.From == 0 || p.To == 0 || p.Sent <= 0 || p.Promise <= 0 || p.Promise > elect.MaxPromise {
+		return elect.Packet{}, errInvalid
 	}
 	return p, nil
 }

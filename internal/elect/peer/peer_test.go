@@ -9,12 +9,13 @@ import (
 	"testing"
 	"time"
 
+	"github.com/vipd-project/vipd/internal/elect"
 	"github.com/vipd-project/vipd/internal/sys/clock"
 )
 
 var (
 	key  = []byte("the cluster's key")
-	beat = Packet{Kind: Beat, From: 1, To: 2, Revision: 3, Sent: 4, Promise: time.Second}
+	beat = elect.Packet{Kind: elect.Beat, From: 1, To: 2, Revision: 3, Sent: 4, Promise: time.Second}
 )
 
 // Adjacent releases must understand each other, so the layout is fixed.
@@ -33,14 +34,14 @@ func TestWireFormat(t *testing.T) {
 func FuzzDecode(f *testing.F) {
 	c := newCodec(key)
 	f.Add(c.encode(beat), false)
-	f.Add(c.encode(Packet{Kind: Ack, From: 9, To: 8, Sent: 7, Promise: MaxPromise + 1}), true)
+	f.Add(c.encode(elect.Packet{Kind: elect.Ack, From: 9, To: 8, Sent: 7, Promise: elect.MaxPromise + 1}), true)
 	f.Add([]byte("vp"), false)
 	f.Fuzz(func(t *testing.T, data []byte, signed bool) {
 		if signed && len(data) == packetSize { // or the fuzzer would never get past the signature
 			data = append(slices.Clone(data[:signedSize]), c.sign(data[:signedSize])...)
 		}
 		p, err := c.decode(data)
-		if err == nil && (!bytes.Equal(c.encode(p), data) || p.Promise <= 0 || p.Promise > MaxPromise) {
+		if err == nil && (!bytes.Equal(c.encode(p), data) || p.Promise <= 0 || p.Promise > elect.MaxPromise) {
 			t.Errorf("%x was accepted as %+v", data, p)
 		}
 	})
@@ -54,20 +55,20 @@ func TestBadPacketsAreCountedAndNotDelivered(t *testing.T) {
 	if err := conn.Identify(key, beat.To); err != nil {
 		t.Fatal(err)
 	}
-	delivered := make(chan Packet, 100)
+	delivered := make(chan elect.Packet, 100)
 	var receiving sync.WaitGroup
-	receiving.Go(func() { conn.Receive(func(p Packet, _ netip.AddrPort) { delivered <- p }) })
+	receiving.Go(func() { conn.Receive(func(p elect.Packet, _ netip.AddrPort) { delivered <- p }) })
 	defer receiving.Wait()
 	defer conn.Close()
 
 	c := newCodec(key)
-	changed := func(change func(*Packet)) []byte {
+	changed := func(change func(*elect.Packet)) []byte {
 		p := beat
 		change(&p)
 		return c.encode(p)
 	}
 	flipped := func(i int) []byte {
-		b := changed(func(p *Packet) { p.Sent = 50 })
+		b := changed(func(p *elect.Packet) { p.Sent = 50 })
 		b[i] ^= 1
 		return b
 	}
@@ -84,10 +85,10 @@ func TestBadPacketsAreCountedAndNotDelivered(t *testing.T) {
 		// Forged: a field, and the signature.
 		flipped(20), flipped(packetSize - 1),
 		// Replayed: the same, an older one, and one for an earlier life.
-		c.encode(beat), changed(func(p *Packet) { p.Sent-- }), changed(func(p *Packet) { p.To, p.Sent = 7, 60 }),
+		c.encode(beat), changed(func(p *elect.Packet) { p.Sent-- }), changed(func(p *elect.Packet) { p.To, p.Sent = 7, 60 }),
 		// Invalid.
-		changed(func(p *Packet) { p.Promise, p.Sent = time.Hour, 70 }),
-		changed(func(p *Packet) { p.Sent = last }),
+		changed(func(p *elect.Packet) { p.Promise, p.Sent = time.Hour, 70 }),
+		changed(func(p *elect.Packet) { p.Sent = last }),
 	} {
 		if _, err := sender.Write(b); err != nil {
 			t.Fatal(err)
@@ -120,9 +121,9 @@ func TestAPacketArrivesWithItsSender(t *testing.T) {
 		self := netip.AddrPortFrom(addr, conn.udp.LocalAddr().(*net.UDPAddr).AddrPort().Port())
 		conn.Send(self, beat)
 		limit := time.AfterFunc(time.Minute, func() { _ = conn.Close() })
-		var got Packet
+		var got elect.Packet
 		var sender netip.AddrPort
-		conn.Receive(func(p Packet, from netip.AddrPort) {
+		conn.Receive(func(p elect.Packet, from netip.AddrPort) {
 			got, sender = p, from
 			limit.Reset(0)
 		})

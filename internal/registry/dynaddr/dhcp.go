@@ -13,7 +13,7 @@ import (
 	"github.com/insomniacslk/dhcp/dhcpv4/nclient4"
 
 	"github.com/vipd-project/vipd/internal/config"
-	"github.com/vipd-project/vipd/internal/registry"
+	"github.com/vipd-project/vipd/internal/record"
 )
 
 // minRenewal keeps a server with absurd timers from being asked in a tight loop.
@@ -46,7 +46,7 @@ func newDHCPClient(cluster string, vip *config.VIP) dhcpClient {
 	return c
 }
 
-func (c dhcpClient) ask(ctx context.Context, last registry.Binding, live bool) answer {
+func (c dhcpClient) ask(ctx context.Context, last record.Binding, live bool) answer {
 	client, err := openDHCP(c.link, c.mac)
 	if err != nil {
 		return answer{err: fmt.Errorf("DHCP on %s: %w", c.link, err)}
@@ -66,7 +66,7 @@ func (c dhcpClient) ask(ctx context.Context, last registry.Binding, live bool) a
 	case err != nil:
 		return answer{err: fmt.Errorf("DHCP on %s: %w", c.link, err)}
 	case reply.MessageType() == dhcpv4.MessageTypeNak:
-		return answer{binding: &registry.Binding{Source: registry.FromDHCP}, err: fmt.Errorf("the DHCP server refused the address, saying %q", reply.Message())}
+		return answer{binding: &record.Binding{Source: record.FromDHCP}, err: fmt.Errorf("the DHCP server refused the address, saying %q", reply.Message())}
 	}
 	binding, err := bindingFrom(reply, had, start)
 	if err != nil {
@@ -101,14 +101,14 @@ func (c dhcpClient) exchange(ctx context.Context, client *nclient4.Client, had n
 }
 
 // bindingFrom reads an ACK. had is the address so far, if there is one.
-func bindingFrom(ack *dhcpv4.DHCPv4, had netip.Prefix, start time.Time) (registry.Binding, error) {
+func bindingFrom(ack *dhcpv4.DHCPv4, had netip.Prefix, start time.Time) (record.Binding, error) {
 	addr, _ := netip.AddrFromSlice(ack.YourIPAddr.To4())
 	if !addr.IsGlobalUnicast() {
-		return registry.Binding{}, fmt.Errorf("the DHCP server gave %v, which is not a usable address", ack.YourIPAddr)
+		return record.Binding{}, fmt.Errorf("the DHCP server gave %v, which is not a usable address", ack.YourIPAddr)
 	}
-	lease := &registry.Lease{Start: start, Duration: ack.IPAddressLeaseTime(0)}
+	lease := &record.Lease{Start: start, Duration: ack.IPAddressLeaseTime(0)}
 	if lease.Duration <= 0 {
-		return registry.Binding{}, errors.New("the DHCP server gave no lease time")
+		return record.Binding{}, errors.New("the DHCP server gave no lease time")
 	}
 	lease.Server, _ = netip.AddrFromSlice(ack.ServerIdentifier().To4())
 	// Half way is the default (RFC 2131 section 4.4.5), and later would leave little time to retry.
@@ -123,5 +123,5 @@ func bindingFrom(ack *dhcpv4.DHCPv4, had netip.Prefix, start time.Time) (registr
 	default:
 		bits = addr.BitLen()
 	}
-	return registry.Binding{Source: registry.FromDHCP, Addresses: []netip.Prefix{netip.PrefixFrom(addr, bits)}, Lease: lease}, nil
+	return record.Binding{Source: record.FromDHCP, Addresses: []netip.Prefix{netip.PrefixFrom(addr, bits)}, Lease: lease}, nil
 }

@@ -10,7 +10,7 @@ import (
 	"github.com/insomniacslk/dhcp/dhcpv4"
 
 	"github.com/vipd-project/vipd/internal/config"
-	"github.com/vipd-project/vipd/internal/registry"
+	"github.com/vipd-project/vipd/internal/record"
 	"github.com/vipd-project/vipd/test/lab"
 )
 
@@ -52,7 +52,7 @@ func TestDHCPAgainstDnsmasq(t *testing.T) {
 	a, b := lan.Host("a", 1), lan.Host("b", 2)
 	server := lan.Host("server", 53)
 	server.Dnsmasq("--dhcp-range=192.0.2.150,192.0.2.190,1h", "--dhcp-authoritative", "--no-ping")
-	ask := func(from *lab.Host, vip string, last registry.Binding, live bool) (got answer) {
+	ask := func(from *lab.Host, vip string, last record.Binding, live bool) (got answer) {
 		client := newDHCPClient("default", &config.VIP{Name: vip, Interface: "eth0", DHCP: &config.DHCP{}})
 		lab.Eventually(t, "an answer for "+vip, func() error {
 			return from.Do(func() error {
@@ -65,16 +65,16 @@ func TestDHCPAgainstDnsmasq(t *testing.T) {
 		return got
 	}
 
-	web := *ask(a, "web", registry.Binding{}, false).binding
+	web := *ask(a, "web", record.Binding{}, false).binding
 	if len(web.Addresses) != 1 || web.Addresses[0].Masked() != lab.NetA.V4 || web.Lease.Duration != time.Hour || web.Lease.Server != server.IP4() {
 		t.Fatalf("got %v, %+v", web.Addresses, web.Lease)
 	}
-	for name, got := range map[string]answer{"renewing": ask(b, "web", web, true), "starting afresh": ask(b, "web", registry.Binding{}, false)} {
+	for name, got := range map[string]answer{"renewing": ask(b, "web", web, true), "starting afresh": ask(b, "web", record.Binding{}, false)} {
 		if got.err != nil || got.binding.Addresses[0] != web.Addresses[0] {
 			t.Errorf("%s on another node: %v, %v", name, got.binding.Addresses, got.err)
 		}
 	}
-	if db := ask(a, "db", registry.Binding{}, false); db.err != nil || db.binding.Addresses[0] == web.Addresses[0] {
+	if db := ask(a, "db", record.Binding{}, false); db.err != nil || db.binding.Addresses[0] == web.Addresses[0] {
 		t.Errorf("another VIP on the same node: %v, %v", db.binding.Addresses, db.err)
 	}
 	if stolen := ask(a, "db", web, true); stolen.err == nil || len(stolen.binding.Addresses) != 0 {

@@ -13,7 +13,7 @@ import (
 
 	"github.com/vipd-project/vipd/internal/config"
 	"github.com/vipd-project/vipd/internal/diag"
-	"github.com/vipd-project/vipd/internal/registry"
+	"github.com/vipd-project/vipd/internal/record"
 	"github.com/vipd-project/vipd/internal/sys/clock"
 	"github.com/vipd-project/vipd/internal/sys/wake"
 )
@@ -26,13 +26,13 @@ type Options struct {
 	// expired, was refused or was won back. It must not block.
 	Changed func()
 	// Publish writes a VIP's binding, if etcd still has it at binding.Revision.
-	Publish func(ctx context.Context, vip string, binding registry.Binding) error
+	Publish func(ctx context.Context, vip string, binding record.Binding) error
 }
 
 // Want is a VIP with `resolve` or `dhcp`.
 type Want struct {
 	VIP     *config.VIP
-	Binding registry.Binding // as last seen in etcd; zero if there is none
+	Binding record.Binding // as last seen in etcd; zero if there is none
 	// Tend makes this node the one that asks DNS or DHCP. Set it on the holder,
 	// or on one candidate while there is none, and keep it while etcd is down.
 	Tend bool
@@ -196,9 +196,9 @@ func (k *Keeper) review() (tenders map[*tender]bool, changed map[string]bool, ex
 
 func (e *entry) current(now clock.Instant) []netip.Prefix {
 	if e.vip.DHCP != nil {
-		return e.addresses(registry.FromDHCP, now)
+		return e.addresses(record.FromDHCP, now)
 	}
-	return e.addresses(registry.FromDNS, now)
+	return e.addresses(record.FromDNS, now)
 }
 
 func sameSource(a, b *config.VIP) bool {

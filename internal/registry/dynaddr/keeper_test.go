@@ -14,7 +14,7 @@ import (
 	"time"
 
 	"github.com/vipd-project/vipd/internal/config"
-	"github.com/vipd-project/vipd/internal/registry"
+	"github.com/vipd-project/vipd/internal/record"
 	"github.com/vipd-project/vipd/internal/sys/clock"
 )
 
@@ -28,7 +28,7 @@ type world struct {
 	mu       sync.Mutex
 	nodes    []*node
 	tending  *node
-	binding  registry.Binding
+	binding  record.Binding
 	etcdDown bool
 	// serves is the DHCP server's address for the VIP, or the name's addresses.
 	// With "" nothing answers, and "A ?" has no answer for IPv6.
@@ -55,7 +55,7 @@ func (w *world) start(skew time.Duration) *node {
 		if vip.DHCP == nil {
 			return resolver{vip.Resolve, w.lookup}.ask
 		}
-		return func(_ context.Context, last registry.Binding, live bool) answer {
+		return func(_ context.Context, last record.Binding, live bool) answer {
 			return w.lease(n.now().wall, last, live)
 		}
 	}
@@ -82,7 +82,7 @@ func (w *world) broadcast() {
 	}
 }
 
-func (w *world) publish(_ context.Context, _ string, b registry.Binding) error {
+func (w *world) publish(_ context.Context, _ string, b record.Binding) error {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if w.etcdDown || b.Revision != w.binding.Revision {
@@ -108,19 +108,19 @@ func (w *world) lookup(_ context.Context, family, _ string) (addrs []netip.Addr,
 	return addrs, nil
 }
 
-func (w *world) lease(now time.Time, last registry.Binding, live bool) answer {
+func (w *world) lease(now time.Time, last record.Binding, live bool) answer {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if w.serves == "" {
 		return answer{err: errors.New("silence")}
 	}
 	if live && last.Addresses[0].String() != w.serves {
-		return answer{binding: &registry.Binding{Source: registry.FromDHCP}, err: errors.New("refused")}
+		return answer{binding: &record.Binding{Source: record.FromDHCP}, err: errors.New("refused")}
 	}
-	return answer{next: leaseTime / 2, binding: &registry.Binding{
-		Source:    registry.FromDHCP,
+	return answer{next: leaseTime / 2, binding: &record.Binding{
+		Source:    record.FromDHCP,
 		Addresses: []netip.Prefix{netip.MustParsePrefix(w.serves)},
-		Lease:     &registry.Lease{Start: now, Duration: leaseTime},
+		Lease:     &record.Lease{Start: now, Duration: leaseTime},
 	}}
 }
 
@@ -243,7 +243,7 @@ func TestRemaining(t *testing.T) {
 		{24 * time.Hour, time.Hour, 23*time.Hour - time.Minute},
 		{-time.Hour, -2 * time.Hour, 0},
 	} {
-		if got := Remaining(registry.Lease{Start: start, Duration: c.duration}, start.Add(c.age)); got != c.want {
+		if got := Remaining(record.Lease{Start: start, Duration: c.duration}, start.Add(c.age)); got != c.want {
 			t.Errorf("%+v: got %v", c, got)
 		}
 	}

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/vipd-project/vipd/internal/registry"
+	"github.com/vipd-project/vipd/internal/record"
 	"github.com/vipd-project/vipd/internal/sys/clock"
 )
 
@@ -15,7 +15,7 @@ type instant struct {
 	steady clock.Instant
 }
 
-func sameBinding(a, b registry.Binding) bool {
+func sameBinding(a, b record.Binding) bool {
 	return a.Source == b.Source && a.From == b.From && slices.Equal(a.Addresses, b.Addresses) && sameLease(a.Lease, b.Lease)
 }
 
@@ -23,14 +23,14 @@ func sameBinding(a, b registry.Binding) bool {
 // that nodes agree. But what the DHCP server tells this node extends or ends
 // the lease at once, even while etcd is down.
 type knowledge struct {
-	shared registry.Binding // from etcd
-	until  clock.Instant    // when the lease of its address ends
+	shared record.Binding // from etcd
+	until  clock.Instant  // when the lease of its address ends
 
-	own      registry.Binding // what this node last heard from DNS or DHCP itself
+	own      record.Binding // what this node last heard from DNS or DHCP itself
 	ownUntil clock.Instant
 }
 
-func leaseEnd(b registry.Binding, now instant) clock.Instant {
+func leaseEnd(b record.Binding, now instant) clock.Instant {
 	if b.Lease == nil {
 		return 0
 	}
@@ -38,7 +38,7 @@ func leaseEnd(b registry.Binding, now instant) clock.Instant {
 }
 
 // see takes in the binding that etcd has.
-func (k *knowledge) see(b registry.Binding, now instant) {
+func (k *knowledge) see(b record.Binding, now instant) {
 	switch {
 	case sameBinding(b, k.shared):
 	case sameBinding(b, k.own):
@@ -50,7 +50,7 @@ func (k *knowledge) see(b registry.Binding, now instant) {
 }
 
 // learn takes in an answer from DNS or DHCP. An empty one is a refusal.
-func (k *knowledge) learn(b registry.Binding, now instant) {
+func (k *knowledge) learn(b record.Binding, now instant) {
 	k.own, k.ownUntil, k.until = b, leaseEnd(b, now), 0
 	if slices.Equal(b.Addresses, k.shared.Addresses) {
 		k.until = k.ownUntil
@@ -58,8 +58,8 @@ func (k *knowledge) learn(b registry.Binding, now instant) {
 }
 
 // addresses returns what the VIP may use now.
-func (k *knowledge) addresses(source registry.Source, now clock.Instant) []netip.Prefix {
-	if k.shared.Source != source || source == registry.FromDHCP && now >= k.until {
+func (k *knowledge) addresses(source record.Source, now clock.Instant) []netip.Prefix {
+	if k.shared.Source != source || source == record.FromDHCP && now >= k.until {
 		return nil
 	}
 	return k.shared.Addresses

@@ -3,7 +3,7 @@ package dynaddr
 import (
 	"time"
 
-	"github.com/vipd-project/vipd/internal/registry"
+	"github.com/vipd-project/vipd/internal/record"
 )
 
 // maxMargin caps how long before its end a lease is given up.
@@ -19,7 +19,7 @@ const maxMargin = time.Minute
 // negative, so a node that sees the lease as it is written is right whatever
 // the difference. That leaves a node with a slow clock which first sees an old
 // lease. The margin covers some of that, and a new holder asks the server at once.
-func Remaining(lease registry.Lease, now time.Time) time.Duration {
+func Remaining(lease record.Lease, now time.Time) time.Duration {
 	if lease.Duration <= 0 {
 		return 0
 	}
@@ -27,7 +27,7 @@ func Remaining(lease registry.Lease, now time.Time) time.Duration {
 	return max(usable-max(now.Sub(lease.Start), 0), 0)
 }
 
-func sameLease(a, b *registry.Lease) bool {
+func sameLease(a, b *record.Lease) bool {
 	if a == nil || b == nil {
 		return a == b
 	}

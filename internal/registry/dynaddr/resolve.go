@@ -10,7 +10,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/vipd-project/vipd/internal/registry"
+	"github.com/vipd-project/vipd/internal/record"
 )
 
 const (
@@ -46,7 +46,7 @@ type resolver struct {
 
 // ask looks each family up by itself. Asked for both, package net returns one
 // with no error when the other times out, and the VIP would lose an address.
-func (r resolver) ask(ctx context.Context, last registry.Binding, _ bool) answer {
+func (r resolver) ask(ctx context.Context, last record.Binding, _ bool) answer {
 	name := r.name
 	if strings.Contains(name, ".") {
 		name = strings.TrimSuffix(name, ".") + "." // keeps a search domain's wildcard from answering
@@ -76,17 +76,17 @@ func (r resolver) ask(ctx context.Context, last registry.Binding, _ bool) answer
 	case len(found) > maxResolved:
 		result.err = fmt.Errorf("%s has %d addresses; the limit is %d", r.name, len(found), maxResolved)
 	case len(found) > 0:
-		result.binding = &registry.Binding{Source: registry.FromDNS, From: r.name, Addresses: found}
+		result.binding = &record.Binding{Source: record.FromDNS, From: r.name, Addresses: found}
 	case failure == nil:
 		result.err = fmt.Errorf("%s does not exist, or has no usable address", r.name)
 	}
 	return result
 }
 
-func lastAnswer(last registry.Binding, family string) []netip.Addr {
+func lastAnswer(last record.Binding, family string) []netip.Addr {
 	var addrs []netip.Addr
 	for _, prefix := range last.Addresses {
-		if last.Source == registry.FromDNS && prefix.Addr().Is4() == (family == "ip4") {
+		if last.Source == record.FromDNS && prefix.Addr().Is4() == (family == "ip4") {
 			addrs = append(addrs, prefix.Addr())
 		}
 	}

@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/vipd-project/vipd/internal/config"
-	"github.com/vipd-project/vipd/internal/registry"
+	"github.com/vipd-project/vipd/internal/record"
 	"github.com/vipd-project/vipd/internal/sys/proc"
 	"github.com/vipd-project/vipd/internal/sys/wake"
 )
@@ -20,12 +20,12 @@ const (
 
 // asker puts one question to DNS or DHCP. last is the latest answer known, and
 // live says whether its lease still runs.
-type asker func(ctx context.Context, last registry.Binding, live bool) answer
+type asker func(ctx context.Context, last record.Binding, live bool) answer
 
 // answer may have both a binding and an error: a refusal, or half an answer.
 type answer struct {
-	binding *registry.Binding // nil: keep the last
-	next    time.Duration     // when to ask again; zero: back off
+	binding *record.Binding // nil: keep the last
+	next    time.Duration   // when to ask again; zero: back off
 	err     error
 }
 
@@ -35,7 +35,7 @@ type tender struct {
 	entry  *entry
 	vip    *config.VIP
 
-	unpublished *registry.Binding
+	unpublished *record.Binding
 }
 
 func (t *tender) run(ctx context.Context) {

@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"github.com/vipd-project/vipd/internal/diag"
-	"github.com/vipd-project/vipd/internal/elect"
+	"github.com/vipd-project/vipd/internal/record"
 	"github.com/vipd-project/vipd/internal/status/statustest"
 )
 
@@ -13,7 +13,7 @@ func TestWhoTendsASource(t *testing.T) {
 	type cluster = statustest.Cluster
 	without := func(d time.Duration) func(cluster) {
 		return func(c cluster) {
-			c.Seat("", elect.Vacant)
+			c.Seat("", record.Vacant)
 			c.Known["web"].Addresses, c.Known["web"].Unfit = nil, &diag.Reason{Since: c.Time.Add(-d)}
 		}
 	}
@@ -21,11 +21,11 @@ func TestWhoTendsASource(t *testing.T) {
 		change func(cluster)
 		want   string
 	}{
-		"the holder":                     {func(c cluster) { c.Seat("c", elect.Moved) }, "c"},
-		"the first, even if unfit":       {func(c cluster) { c.Seat("", elect.Vacant); c.Fail("a") }, "a"},
+		"the holder":                     {func(c cluster) { c.Seat("c", record.Moved) }, "c"},
+		"the first, even if unfit":       {func(c cluster) { c.Seat("", record.Vacant); c.Fail("a") }, "a"},
 		"the first during its turn":      {without(FirstTurn - time.Second), "a"},
 		"all after it":                   {without(FirstTurn), "abc"},
-		"not one without the VIP":        {func(c cluster) { c.Seat("", elect.Vacant); c.Reports["a"].Fit = nil }, "b"},
+		"not one without the VIP":        {func(c cluster) { c.Seat("", record.Vacant); c.Reports["a"].Fit = nil }, "b"},
 		"none before etcd is read":       {func(c cluster) { c.Listed = false }, ""},
 		"none where addresses are fixed": {func(c cluster) { c.Known["web"].Config.Resolve = "" }, ""},
 	} {

@@ -8,7 +8,7 @@ import (
 	"github.com/vipd-project/vipd/internal/config"
 	"github.com/vipd-project/vipd/internal/diag"
 	"github.com/vipd-project/vipd/internal/elect"
-	"github.com/vipd-project/vipd/internal/elect/peer"
+	"github.com/vipd-project/vipd/internal/record"
 	"github.com/vipd-project/vipd/internal/status"
 )
 
@@ -21,13 +21,13 @@ type Cluster struct{ *status.Cluster }
 // New returns the nodes a, b and c, seen from one of them. All are fit for web,
 // which a holds in term 1 with the others as witnesses.
 func New(self string) Cluster {
-	stored := elect.Stored{V: 1}
+	stored := record.Stored{V: 1}
 	c := Cluster{&status.Cluster{
 		Snapshot: &elect.Snapshot{
 			View: elect.View{
-				Members: map[string]*elect.Member{}, Reports: map[string]*elect.Report{}, Drains: map[string]*elect.Drain{},
-				Campaigns: map[string][]*elect.Campaign{}, Seats: map[string]*elect.Seat{},
-				Claims: map[netip.Addr]*elect.Claim{Address: {Stored: stored, VIP: "web"}},
+				Members: map[string]*record.Member{}, Reports: map[string]*record.Report{}, Drains: map[string]*record.Drain{},
+				Campaigns: map[string][]*record.Campaign{}, Seats: map[string]*record.Seat{},
+				Claims: map[netip.Addr]*record.Claim{Address: {Stored: stored, VIP: "web"}},
 			},
 			Listed: true, Reachable: true, Confirmed: true, Node: self,
 			Standings: map[string]elect.Standing{}, Peers: map[string]elect.Peer{},
@@ -36,20 +36,20 @@ func New(self string) Cluster {
 		Known: map[string]*elect.Want{"web": {Config: &config.VIP{Name: "web"}, Addresses: []netip.Addr{Address}}},
 	}}
 	for i, node := range []string{"a", "b", "c"} {
-		life := peer.Life(i + 1)
-		c.Members[node] = &elect.Member{Stored: stored, Name: node, Life: life}
-		c.Reports[node] = &elect.Report{Stored: stored, Life: life, Fit: []string{"web"}}
-		c.Campaigns["web"] = append(c.Campaigns["web"], &elect.Campaign{Stored: stored, Node: node, Life: life})
+		life := record.Life(i + 1)
+		c.Members[node] = &record.Member{Stored: stored, Name: node, Life: life}
+		c.Reports[node] = &record.Report{Stored: stored, Life: life, Fit: []string{"web"}}
+		c.Campaigns["web"] = append(c.Campaigns["web"], &record.Campaign{Stored: stored, Node: node, Life: life})
 	}
 	c.Own, c.Life = c.Reports[self], c.Members[self].Life
-	c.Seat("a", elect.FirstHolder)
+	c.Seat("a", record.FirstHolder)
 	c.Seats["web"].Witnesses = []string{"b", "c"}
 	return c
 }
 
 // Seat starts web's next term with that node answering, or with "" nobody.
-func (c Cluster) Seat(node string, cause elect.Cause) {
-	seat := &elect.Seat{Stored: elect.Stored{V: 1}, Holder: node, Term: 1, Why: elect.Why{At: c.Time, Cause: cause}}
+func (c Cluster) Seat(node string, cause record.Cause) {
+	seat := &record.Seat{Stored: record.Stored{V: 1}, Holder: node, Term: 1, Why: record.Why{At: c.Time, Cause: cause}}
 	if old := c.Seats["web"]; old != nil {
 		seat.Term += old.Term
 	}
@@ -65,7 +65,7 @@ func (c Cluster) Seat(node string, cause elect.Cause) {
 func (c Cluster) Fail(nodes ...string) {
 	for _, node := range nodes {
 		reason := diag.Reason{Code: diag.CheckFailing, Text: "check app failing", Since: c.Time}
-		c.Reports[node].Fit, c.Reports[node].Unfit = nil, []elect.Unfit{{Reason: reason, VIPs: []string{"web"}}}
+		c.Reports[node].Fit, c.Reports[node].Unfit = nil, []record.Unfit{{Reason: reason, VIPs: []string{"web"}}}
 	}
 }
 

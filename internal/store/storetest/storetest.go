@@ -7,6 +7,7 @@ import (
 	"sync"
 	"testing"
 
+	"github.com/vipd-project/vipd/internal/record"
 	"github.com/vipd-project/vipd/internal/store"
 	"github.com/vipd-project/vipd/internal/sys/testkit"
 )
@@ -37,12 +38,12 @@ func Start(t testing.TB, opts store.Options) (s *store.Store, stop func()) {
 
 // Follow feeds the cluster's records to apply until the test ends, as the agent
 // does. It returns once the first snapshot has been applied.
-func Follow(t testing.TB, s *store.Store, apply func(store.Update)) (stop func()) {
+func Follow(t testing.TB, s *store.Store, apply func(record.Update)) (stop func()) {
 	t.Helper()
 	listed, done := context.WithTimeout(t.Context(), testkit.Limit)
 	defer done()
 	stop = Background(t, func(ctx context.Context) {
-		s.Follow(ctx, s.Prefix(), func(u store.Update) {
+		s.Follow(ctx, s.Prefix(), func(u record.Update) {
 			apply(u)
 			done()
 		})

@@ -1,89 +1,43 @@
-package elect
+package record
 
 import (
-	"encoding/json"
 	"fmt"
 	"net/netip"
 	"slices"
+	"strconv"
 	"time"
 
-	"github.com/vipd-project/vipd/internal/config"
 	"github.com/vipd-project/vipd/internal/diag"
-	"github.com/vipd-project/vipd/internal/elect/peer"
 )
 
-// Key prefixes below the cluster's own. docs/formats.md describes each record.
-const (
-	MemberPrefix   = "member/"
-	CampaignPrefix = "campaign/"
-	SeatPrefix     = "seat/"
-	ClaimPrefix    = "claim/"
-	ReportPrefix   = "node/"
-	DrainPrefix    = "drain/"
-	RequestPrefix  = "move/"
-	HistoryPrefix  = "history/"
-	keyKey         = "key"
-)
+// Life names one run of one node. It is random, and never zero.
+type Life uint64
 
-const (
-	formatVersion = 1
-	// historySlots is how many moves of each VIP are kept.
-	historySlots = 20
-)
+// String returns the life in hexadecimal.
+func (l Life) String() string { return fmt.Sprintf("%016x", uint64(l)) }
 
-// Stored is what every record has: its format, and where etcd keeps it.
-type Stored struct {
-	V        int   `json:"v"`
-	Created  int64 `json:"-"`
-	Revision int64 `json:"-"`
-	Lease    int64 `json:"-"`
-}
+// MarshalText writes a string, because not every JSON reader keeps 64 bits of a number.
+func (l Life) MarshalText() ([]byte, error) { return []byte(l.String()), nil }
 
-// Foreign reports a record that this release cannot read. Its other fields are empty.
-func (s Stored) Foreign() bool { return s.V != formatVersion }
-
-func (s *Stored) stored() *Stored { return s }
-
-type record interface{ stored() *Stored }
-
-// Encode returns a record's value in the current format.
-func Encode[T any, P interface {
-	*T
-	record
-}](r T) []byte {
-	P(&r).stored().V = formatVersion
-	data, err := json.Marshal(r)
-	if err != nil {
-		panic(fmt.Sprintf("encoding a %T: %v", r, err)) // no record has a field that can fail
-	}
-	return data
-}
-
-func decode[T any, P interface {
-	*T
-	record
-}](r Record) *T {
-	v := new(T)
-	if err := json.Unmarshal(r.Value, v); err != nil || P(v).stored().Foreign() {
-		v = new(T)
-	}
-	s := P(v).stored()
-	s.Created, s.Revision, s.Lease = r.Created, r.Modified, r.Lease
-	return v
+// UnmarshalText reads what MarshalText wrote.
+func (l *Life) UnmarshalText(text []byte) error {
+	n, err := strconv.ParseUint(string(text), 16, 64)
+	*l = Life(n)
+	return err
 }
 
 // Member is a node that has a session.
 type Member struct {
 	Stored
-	Name string    `json:"name"`
-	Life peer.Life `json:"life"`
+	Name string `json:"name"`
+	Life Life   `json:"life"`
 	// Instance names one network namespace of one boot.
 	Instance string         `json:"instance"`
 	Address  netip.AddrPort `json:"address"`
 	Failover time.Duration  `json:"failover_ns"`
 	TTL      time.Duration  `json:"ttl_ns"`
 	// Withdrawn lists the holders that have no promise from this node and will get none.
-	Withdrawn []peer.Life `json:"withdrawn,omitempty"`
+	Withdrawn []Life `json:"withdrawn,omitempty"`
 	// Leaving says that the node is stopping, and is to get no VIP and witness none.
 	Leaving bool `json:"leaving,omitempty"`
 }
@@ -91,16 +45,16 @@ type Member struct {
 // Campaign is a node's place in the queue for a VIP.
 type Campaign struct {
 	Stored
-	Node string    `json:"node"`
-	Life peer.Life `json:"life"`
-	key  string
+	Node string `json:"node"`
+	Life Life   `json:"life"`
+	Key  string `json:"-"` // where it is stored
 }
 
 // Seat says who may answer for a VIP, and under which quorum.
 type Seat struct {
 	Stored
 	Holder    string        `json:"holder"` // empty: vacant
-	Life      peer.Life     `json:"life,omitempty"`
+	Life      Life          `json:"life,omitempty"`
 	Instance  string        `json:"instance,omitempty"`
 	Term      uint64        `json:"term"`
 	Witnesses []string      `json:"witnesses,omitempty"`
@@ -114,16 +68,6 @@ type Seat struct {
 
 // Vacant reports that the last holder has stopped answering and there is no next one.
 func (s *Seat) Vacant() bool { return !s.Foreign() && s.Holder == "" }
-
-// boundTimers keeps a seat that was written by hand from making a node spin, or wait for ever.
-func (s *Seat) boundTimers() {
-	const shortest, longest = 2 * time.Second, 10 * time.Minute // the limits of ttl
-	if s.Holder != "" {
-		s.Failover = min(max(s.Failover, config.MinFailover), config.MaxFailover)
-		s.TTL = min(max(s.TTL, shortest), longest)
-		s.Wait = min(max(s.Wait, 0), longest)
-	}
-}
 
 // Why is the story of a seat's last change of holder.
 type Why struct {
@@ -164,8 +108,8 @@ type Request struct {
 	Cause Cause  `json:"cause"`
 }
 
-// peerKey is the secret that beats are signed with.
-type peerKey struct {
+// PeerKey is the secret that beats are signed with.
+type PeerKey struct {
 	Stored
 	Key []byte `json:"key"`
 }
@@ -174,7 +118,7 @@ type peerKey struct {
 // that keeps a VIP safe depends on it. It outlives the node's session.
 type Report struct {
 	Stored
-	Life    peer.Life         `json:"life"`
+	Life    Life              `json:"life"`
 	Version string            `json:"version"`
 	Address netip.AddrPort    `json:"address"`
 	Digest  map[string]string `json:"digest,omitempty"`
@@ -182,7 +126,8 @@ type Report struct {
 	Unfit   []Unfit           `json:"unfit,omitempty"`
 	// Serving has the term of each VIP that is plumbed and announced; zero for anycast.
 	Serving map[string]uint64 `json:"serving,omitempty"`
-	raw     []byte
+	// Raw is the value that was read.
+	Raw []byte `json:"-"`
 }
 
 // Unfit is one reason, with the VIPs that it keeps a node from.

@@ -1,0 +1,39 @@
+package elect
+
+import (
+	"net/netip"
+	"time"
+
+	"github.com/vipd-project/vipd/internal/record"
+	"github.com/vipd-project/vipd/internal/sys/clock"
+)
+
+// Kind says what a packet is.
+type Kind uint8
+
+// The kinds of packet.
+const (
+	Beat Kind = 1 // asks for a promise
+	Ack  Kind = 2 // gives one
+)
+
+// Packet is a beat or its acknowledgement.
+type Packet struct {
+	Kind     Kind
+	From, To record.Life
+	// Revision is that of the witness's member record, as the beat's sender has seen it.
+	Revision int64
+	// Sent is when the beat left, on its sender's clock. An Ack repeats it.
+	Sent clock.Instant
+	// Promise is how long the witness is asked, or undertakes, not to withdraw.
+	Promise time.Duration
+}
+
+// MaxPromise is the longest promise that a packet may carry.
+const MaxPromise = 30 * time.Second
+
+// Datagram is a packet and where it goes.
+type Datagram struct {
+	To     netip.AddrPort
+	Packet Packet
+}

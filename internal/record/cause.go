@@ -1,0 +1,32 @@
+package record
+
+// Cause is why a VIP moved, or why this node began or ceased to answer for it.
+type Cause string
+
+// The causes. They appear in logs, history, metrics and hooks, so they never change.
+const (
+	FirstHolder    Cause = "first-holder"
+	Vacant         Cause = "vacant"
+	HolderSilent   Cause = "holder-silent"
+	SessionLost    Cause = "session-lost"
+	SessionRevoked Cause = "session-revoked"
+	Restarted      Cause = "restarted"
+	Forced         Cause = "forced"
+	Stopped        Cause = "stopped"
+	Drained        Cause = "drained"
+	BecameUnfit    Cause = "unfit"
+	Removed        Cause = "removed"
+	Moved          Cause = "moved"
+	Rebalanced     Cause = "rebalanced"
+	Preferred      Cause = "preferred"
+	Avoided        Cause = "avoided"
+	Spread         Cause = "spread"
+	QuorumLapsed   Cause = "quorum-lapsed"
+	QuorumRegained Cause = "quorum-regained"
+	HistoryChanged Cause = "history-changed"
+)
+
+// Fault reports a cause that counts against the node that lost the VIP.
+func (c Cause) Fault() bool {
+	return c == HolderSilent || c == SessionLost || c == BecameUnfit || c == Restarted
+}
