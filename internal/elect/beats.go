@@ -15,8 +15,8 @@ const (
 	maxWitnesses     = 2
 )
 
-// link is a node that this one asks for promises.
-type link struct {
+// peerState is a node that this one asks for promises.
+type peerState struct {
 	// From its member record as last seen, which stands while the record is absent.
 	address  netip.AddrPort
 	life     record.Life
@@ -55,7 +55,7 @@ func (m *Machine) beatInterval() time.Duration {
 }
 
 func (m *Machine) heardAck(p Packet) {
-	for _, l := range m.links {
+	for _, l := range m.peers {
 		if l.life != p.From || p.Sent <= l.promise.sent || p.Sent > l.lastSent {
 			continue
 		}
@@ -70,9 +70,9 @@ func (m *Machine) heardAck(p Packet) {
 	}
 }
 
-// judgeLinks notes which nodes are promising and which have gone silent.
-func (m *Machine) judgeLinks() {
-	for _, l := range m.links {
+// judgePeers notes which nodes are promising and which have gone silent.
+func (m *Machine) judgePeers() {
+	for _, l := range m.peers {
 		silent := l.unanswered != 0 && m.passed(l.unanswered.Add(m.beatInterval()*3/2))
 		promising := !silent && l.promise.life == l.life && m.now < l.promise.sent.Add(l.promise.length)
 		if silent != l.silent || promising != l.promising {
@@ -82,14 +82,14 @@ func (m *Machine) judgeLinks() {
 	}
 }
 
-// reach makes sure that a node gets beats, and returns its link. It returns nil
+// reach makes sure that a node gets beats, and returns its state. It returns nil
 // for a node whose address has never been seen.
-func (m *Machine) reach(node string, p *placement) *link {
-	l, member := m.links[node], m.view.Members[node]
+func (m *Machine) reach(node string, p *placement) *peerState {
+	l, member := m.peers[node], m.view.Members[node]
 	if member != nil && member.Address.IsValid() && m.wants.Address.IsValid() {
 		if l == nil {
-			l = &link{}
-			m.links[node] = l
+			l = &peerState{}
+			m.peers[node] = l
 		}
 		if l.life != member.Life {
 			l.unanswered, l.silent, l.promising = 0, false, false
@@ -105,9 +105,9 @@ func (m *Machine) reach(node string, p *placement) *link {
 	return l
 }
 
-// chooseLinks settles who gets beats: every witness that we have, have proposed
+// choosePeers settles who gets beats: every witness that we have, have proposed
 // or would choose, and whoever must hear us before it resumes.
-func (m *Machine) chooseLinks(p *placement) {
+func (m *Machine) choosePeers(p *placement) {
 	m.beats.shortest = 0
 	for _, v := range m.order {
 		if v.want != nil && !m.stopping {
@@ -124,12 +124,12 @@ func (m *Machine) chooseLinks(p *placement) {
 	}
 	for node, member := range m.view.Members {
 		// A node that is leaving is the first witness of whatever it hands us.
-		if slices.Contains(member.Withdrawn, m.life) || member.Leaving && m.links[node] != nil {
+		if slices.Contains(member.Withdrawn, m.life) || member.Leaving && m.peers[node] != nil {
 			m.reach(node, p)
 		}
 	}
-	maps.DeleteFunc(m.links, func(node string, _ *link) bool { return !p.reached[node] })
-	m.beats.targets = slices.Sorted(maps.Keys(m.links))
+	maps.DeleteFunc(m.peers, func(node string, _ *peerState) bool { return !p.reached[node] })
+	m.beats.targets = slices.Sorted(maps.Keys(m.peers))
 }
 
 // wouldChoose returns the best witnesses for a VIP among the nodes that are
@@ -150,7 +150,7 @@ func (m *Machine) wouldChoose(v *vip, p *placement) []string {
 				continue
 			}
 			// Beyond those that may yet answer, only a node that already does is worth a beat.
-			if l := m.links[node]; asked >= maxWitnesses && (l == nil || !l.promising) {
+			if l := m.peers[node]; asked >= maxWitnesses && (l == nil || !l.promising) {
 				continue
 			}
 			if l := m.reach(node, p); l != nil && !l.silent {
@@ -178,7 +178,7 @@ func (m *Machine) sendBeats() {
 	}
 	m.wakeAt(m.beats.last.Add(m.beatInterval()))
 	for _, node := range m.beats.targets {
-		l := m.links[node]
+		l := m.peers[node]
 		if l == nil || !round && !l.urgent {
 			continue
 		}

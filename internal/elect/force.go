@@ -36,13 +36,13 @@ func (m *Machine) Force(now clock.Instant, name string) error {
 	v.forced = force{asked: true, holding: !writable, tidying: unfit != nil, blind: !m.listed}
 	if s != nil {
 		v.forced.term = s.Term
-		w := m.wards[s.Life]
+		g := m.grantees[s.Life]
 		switch {
 		case s.Foreign():
 			v.forced = force{}
 			return fmt.Errorf("the seat of %s was written by a newer release; upgrade this node", name)
 		case s.Life == m.life:
-		case w != nil && w.lastBeat != 0 && now.Sub(w.lastBeat) < s.Failover,
+		case g != nil && g.lastBeat != 0 && now.Sub(g.lastBeat) < s.Failover,
 			m.reachable() && m.view.HasSession(s.Holder, s.Life):
 			v.forced = force{}
 			return fmt.Errorf("%s holds %s and is alive, or was a moment ago; use vipctl move", s.Holder, name)

@@ -9,43 +9,43 @@ import (
 	"github.com/vipd-project/vipd/internal/sys/clock"
 )
 
-// handover is a holder's wish to give a VIP up. With no heir, the seat is left vacant.
+// handover is a holder's wish to give a VIP up. With no successor, the seat is left vacant.
 type handover struct {
-	heir   string
-	cause  record.Cause
-	detail string
+	successor string
+	cause     record.Cause
+	detail    string
 }
 
 // planHandover gives the seat up if there is a reason to, and reports whether there is.
 func (m *Machine) planHandover(v *vip, p *placement) bool {
 	h, ok := m.chooseHandover(v, p)
 	if !ok {
-		if v.heir != "" {
-			v.heir = ""
+		if v.successor != "" {
+			v.successor = ""
 			p.assign(v.name, m.id.Node)
 		}
 		return false
 	}
-	v.heir = h.heir
-	p.assign(v.name, h.heir)
+	v.successor = h.successor
+	p.assign(v.name, h.successor)
 	// The others learn first that we are leaving, so that nothing comes back to us.
 	ready := m.mayWrite(v) && (!m.stopping || !m.joined() || m.member().Leaving)
-	heir := m.view.Members[h.heir]
-	next := m.nextSeat(v, heir, h.cause, h.detail)
+	successor := m.view.Members[h.successor]
+	next := m.nextSeat(v, successor, h.cause, h.detail)
 	var claims claimChanges
-	if heir == nil {
+	if successor == nil {
 		if v.want == nil {
 			claims = m.dropClaims(v, nil, p)
 		}
 	} else {
-		answered, waiting := m.ping(h.heir, v.intent, p)
+		answered, waiting := m.ping(h.successor, v.intent, p)
 		ready = ready && !waiting
-		if w := m.wards[heir.Life]; answered && m.joined() && (w == nil || !w.barred) {
-			// If the heir dies now, we can withdraw from it and the VIP moves on fast.
+		if g := m.grantees[successor.Life]; answered && m.joined() && (g == nil || !g.barred) {
+			// If the successor dies now, we can withdraw from it and the VIP moves on fast.
 			next.Witnesses = []string{m.id.Node}
 		}
-		c := m.campaignOf(v, h.heir)
-		claims.compares = []Compare{{c.Key, c.Revision}, {record.MemberPrefix + h.heir, heir.Revision}}
+		c := m.campaignOf(v, h.successor)
+		claims.compares = []Compare{{c.Key, c.Revision}, {record.MemberPrefix + h.successor, successor.Revision}}
 		claims.ops = m.displace(v, c)
 	}
 	if ready {
@@ -75,17 +75,17 @@ func (m *Machine) ping(node string, since clock.Instant, p *placement) (answered
 // suspect reports a node that has probably died, although its session has not lapsed yet.
 func (m *Machine) suspect(node string, p *placement) bool {
 	member := m.view.Members[node]
-	if p.shunned[member.Life] {
+	if p.suspected[member.Life] {
 		return true
 	}
 	// One whose session outlasts its silence is behind a blocked peer port. So, it
 	// seems, is one that never answered, unless others do.
-	l := m.links[node]
+	l := m.peers[node]
 	return l != nil && l.silent && (l.promise.life == member.Life || m.anyPromising()) && !m.reached(l.unanswered.Add(2*member.TTL))
 }
 
 func (m *Machine) anyPromising() bool {
-	for _, l := range m.links {
+	for _, l := range m.peers {
 		if l.promising {
 			return true
 		}
@@ -108,69 +108,69 @@ func (m *Machine) chooseHandover(v *vip, p *placement) (handover, bool) {
 	}
 
 	ranked := p.rank(rules)
-	heirs := slices.DeleteFunc(slices.Clone(ranked), func(node string) bool {
-		if m.links[node] != nil {
+	successors := slices.DeleteFunc(slices.Clone(ranked), func(node string) bool {
+		if m.peers[node] != nil {
 			p.reached[node] = true // or we would forget that it is silent
 		}
 		return node == m.id.Node || m.suspect(node, p)
 	})
 	best := ""
-	if slices.Contains(heirs, v.heir) && (v.unfit != nil || v.revoked || v.seat.Waiting) {
-		best = v.heir
-	} else if len(heirs) > 0 {
-		best = heirs[0]
+	if slices.Contains(successors, v.successor) && (v.unfit != nil || v.revoked || v.seat.Waiting) {
+		best = v.successor
+	} else if len(successors) > 0 {
+		best = successors[0]
 	}
 
 	switch {
-	case request != nil && request.Term == v.seat.Term && slices.Contains(heirs, request.To):
-		return handover{heir: request.To, cause: request.Cause}, true
+	case request != nil && request.Term == v.seat.Term && slices.Contains(successors, request.To):
+		return handover{successor: request.To, cause: request.Cause}, true
 	case v.unfit != nil && (best != "" || !m.staysUntilRelieved(v)):
 		return leaveFor(v.unfit, best), true
 	case best == "":
 		v.revoked = false
 		return handover{}, false
 	case v.revoked:
-		return handover{heir: best, cause: record.SessionRevoked}, true
+		return handover{successor: best, cause: record.SessionRevoked}, true
 	case v.seat.Waiting && !v.forced.holding && v.seat.Why.Cause != record.Forced:
 		// Nothing is answering yet, so a better place costs nothing.
 		order := p.compareRules(rules, best, m.id.Node)
-		better := order < 0 || order == 0 && (best == v.heir || p.overloaded(m.id.Node, best, ranked))
-		return handover{heir: best, cause: record.Spread}, better
+		better := order < 0 || order == 0 && (best == v.successor || p.overloaded(m.id.Node, best, ranked))
+		return handover{successor: best, cause: record.Spread}, better
 	case restless:
-		return m.chooseBetterPlace(v, heirs, p)
+		return m.chooseBetterPlace(v, successors, p)
 	}
 	return handover{}, false
 }
 
-func leaveFor(unfit *diag.Reason, heir string) handover {
+func leaveFor(unfit *diag.Reason, successor string) handover {
 	switch unfit.Code {
 	case diag.Stopping:
-		return handover{heir: heir, cause: record.Stopped}
+		return handover{successor: successor, cause: record.Stopped}
 	case diag.Drained:
-		return handover{heir: heir, cause: record.Drained}
+		return handover{successor: successor, cause: record.Drained}
 	case diag.NotConfigured, diag.NotListed:
-		return handover{heir: heir, cause: record.Removed}
+		return handover{successor: successor, cause: record.Removed}
 	}
-	return handover{heir, record.BecameUnfit, unfit.Text}
+	return handover{successor, record.BecameUnfit, unfit.Text}
 }
 
 // chooseBetterPlace applies avoid and preempt_after.
-func (m *Machine) chooseBetterPlace(v *vip, heirs []string, p *placement) (handover, bool) {
+func (m *Machine) chooseBetterPlace(v *vip, successors []string, p *placement) (handover, bool) {
 	rules := v.want.Config
-	queued := make(map[string]clock.Instant, len(heirs))
-	for _, node := range heirs {
+	queued := make(map[string]clock.Instant, len(successors))
+	for _, node := range successors {
 		if queued[node] = m.now; v.queued[node] >= v.seatedAt {
 			queued[node] = v.queued[node]
 		}
 	}
 	v.queued = queued
-	for _, node := range heirs {
+	for _, node := range successors {
 		switch {
 		case m.wouldBounce(v, node):
 		case p.clashes(rules, node) < p.clashes(rules, m.id.Node):
-			return handover{heir: node, cause: record.Avoided}, true
+			return handover{successor: node, cause: record.Avoided}, true
 		case rules.PreemptAfter != nil && p.compareRules(rules, node, m.id.Node) < 0 && m.reached(queued[node].Add(*rules.PreemptAfter)):
-			return handover{heir: node, cause: record.Preferred}, true
+			return handover{successor: node, cause: record.Preferred}, true
 		}
 	}
 	return handover{}, false

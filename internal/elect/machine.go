@@ -70,9 +70,9 @@ type Machine struct {
 	self   membership
 	report reporter
 
-	links map[string]*link      // nodes that we send beats to
-	wards map[record.Life]*ward // lives that we promise to
-	beats beatSchedule
+	peers    map[string]*peerState    // nodes that we send beats to
+	grantees map[record.Life]*grantee // lives that we promise to
+	beats    beatSchedule
 
 	vips   map[string]*vip
 	order  []*vip // by name; nil when it must be made again
@@ -94,7 +94,7 @@ type vip struct {
 	want *Want        // nil if it is not configured here
 	seat *record.Seat // nil if there is none
 	candidacy
-	tenure
+	holderState
 	succession
 }
 
@@ -109,7 +109,7 @@ func New(id Identity, wants Wants, now clock.Instant) *Machine {
 func (m *Machine) beginLife() {
 	m.life, m.born = record.Life(m.rand.Uint64()|1), m.now
 	m.etcd, m.self = etcdPromise{}, membership{}
-	m.links, m.wards, m.attempts = map[string]*link{}, map[record.Life]*ward{}, map[string]attempt{}
+	m.peers, m.grantees, m.attempts = map[string]*peerState{}, map[record.Life]*grantee{}, map[string]attempt{}
 	m.replan()
 }
 
@@ -123,7 +123,7 @@ func (m *Machine) startOver() {
 	}
 	m.quiet = max(m.quiet, m.now.Add(longest))
 	for _, v := range m.vips {
-		v.tenure = tenure{open: v.open, term: v.term, ended: record.Why{Cause: record.HistoryChanged}}
+		v.holderState = holderState{open: v.open, term: v.term, ended: record.Why{Cause: record.HistoryChanged}}
 		v.succession, v.seat = succession{}, nil
 	}
 	m.beginLife()
@@ -157,7 +157,7 @@ func (m *Machine) Stopped() bool {
 		if s.Life == m.life && !s.Waiting {
 			return false
 		}
-		if w := m.wards[s.Life]; w != nil && !w.barred && slices.Contains(s.Witnesses, m.id.Node) {
+		if w := m.grantees[s.Life]; w != nil && !w.barred && slices.Contains(s.Witnesses, m.id.Node) {
 			return false
 		}
 	}
@@ -225,8 +225,8 @@ func (m *Machine) Decide(now clock.Instant, wall time.Time) Actions {
 	}
 	m.wake = never
 
-	m.judgeLinks()
-	m.judgeWards()
+	m.judgePeers()
+	m.judgeGrantees()
 	if now >= m.planDue {
 		m.plan()
 	}
@@ -248,8 +248,8 @@ func (m *Machine) plan() {
 	for _, v := range m.order {
 		m.observeSeat(v)
 	}
-	m.findWards()
-	m.judgeWards()
+	m.findGrantees()
+	m.judgeGrantees()
 	m.planDue = never
 	if m.listed {
 		m.clearLeaseless()
@@ -266,7 +266,7 @@ func (m *Machine) plan() {
 				m.planTakeover(v, p)
 			}
 		}
-		m.chooseLinks(p)
+		m.choosePeers(p)
 		m.planReport()
 	}
 	m.findMine()

@@ -11,7 +11,7 @@ import (
 type membership struct {
 	revision  int64         // as last seen under this life; zero while absent
 	unsettled bool          // a write against that revision may yet land
-	floor     int64         // the highest floor of any ward since forgotten
+	floor     int64         // the highest floor of any grantee since forgotten
 	usurped   clock.Instant // since when another host has had our name
 }
 
@@ -39,7 +39,7 @@ func (m *Machine) observeSelf() {
 		}
 	case own != nil && own.Revision != m.self.revision:
 		m.self.revision, m.self.unsettled = own.Revision, false
-		m.resumeWards(own)
+		m.resumeGrantees(own)
 	}
 }
 

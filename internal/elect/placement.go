@@ -13,11 +13,11 @@ import (
 // placement is where the VIPs are, or are about to be. Nodes with the same
 // view work out the same one, so a dead node's VIPs are shared out without talk.
 type placement struct {
-	view    *View
-	holder  map[string]string // by VIP
-	load    map[string]int    // by node
-	shunned map[record.Life]bool
-	claims  map[string][]netip.Addr // by VIP; made on first use
+	view      *View
+	holder    map[string]string // by VIP
+	load      map[string]int    // by node
+	suspected map[record.Life]bool
+	claims    map[string][]netip.Addr // by VIP; made on first use
 
 	ring    []string // the members that could be our witnesses, from the next name on
 	choices []choice
@@ -28,7 +28,7 @@ type placement struct {
 type choice struct{ nodes, witnesses []string }
 
 func (v *View) placement() *placement {
-	p := &placement{view: v, holder: make(map[string]string, len(v.Seats)), load: map[string]int{}, shunned: v.shunned()}
+	p := &placement{view: v, holder: make(map[string]string, len(v.Seats)), load: map[string]int{}, suspected: v.suspected()}
 	for name, s := range v.Seats {
 		p.assign(name, s.Holder)
 	}
@@ -39,8 +39,8 @@ func (m *Machine) newPlacement() *placement {
 	p := m.view.placement()
 	p.reached = map[string]bool{}
 	for _, v := range m.order {
-		if v.heir != "" {
-			p.assign(v.name, v.heir)
+		if v.successor != "" {
+			p.assign(v.name, v.successor)
 		} else if v.overtaken {
 			p.assign(v.name, v.seat.Why.From)
 		}
@@ -112,14 +112,14 @@ func (p *placement) rank(vip *config.VIP) []string {
 			nodes = append(nodes, c.Node)
 		}
 	}
-	shunned := func(node string) int {
-		if p.shunned[p.view.Members[node].Life] {
+	suspected := func(node string) int {
+		if p.suspected[p.view.Members[node].Life] {
 			return 1
 		}
 		return 0
 	}
 	slices.SortStableFunc(nodes, func(a, b string) int {
-		return cmp.Or(cmp.Compare(shunned(a), shunned(b)), p.compareRules(vip, a, b),
+		return cmp.Or(cmp.Compare(suspected(a), suspected(b)), p.compareRules(vip, a, b),
 			cmp.Compare(p.loadBesides(vip.Name, a), p.loadBesides(vip.Name, b)))
 	})
 	return nodes

@@ -10,8 +10,8 @@ import (
 	"github.com/vipd-project/vipd/internal/sys/clock"
 )
 
-// tenure is the state of a VIP whose seat names this node.
-type tenure struct {
+// holderState is the state of a VIP whose seat names this node.
+type holderState struct {
 	seatedAt clock.Instant // when this term was first seen
 	accepted bool          // we have been fit in this term, and so may answer
 	revoked  bool          // our lease was revoked in this term
@@ -44,8 +44,8 @@ func (m *Machine) observeSeat(v *vip) {
 		return
 	}
 	v.unsettled, v.giving, v.proposed, v.dropping, v.intent = false, false, nil, nil, 0
-	v.overtaken = v.heir == "" && s != nil && old != nil && s.Term != old.Term && s.Why.Cause == record.HolderSilent
-	v.openSince, v.sessionless, v.heir = 0, 0, ""
+	v.overtaken = v.successor == "" && s != nil && old != nil && s.Term != old.Term && s.Why.Cause == record.HolderSilent
+	v.openSince, v.sessionless, v.successor = 0, 0, ""
 	if s != nil && (old == nil || old.Term != s.Term) {
 		v.seatedAt, v.accepted, v.revoked = m.now, false, false
 		if s.Life != m.life && v.ended.Cause != record.HistoryChanged {
@@ -100,7 +100,7 @@ func (m *Machine) quorumUntil(s *record.Seat) clock.Instant {
 }
 
 func (m *Machine) promisedUntil(witness string, s *record.Seat) clock.Instant {
-	l := m.links[witness]
+	l := m.peers[witness]
 	if l == nil {
 		return 0
 	}

@@ -63,16 +63,16 @@ func (m *Machine) Snapshot(now clock.Instant) *Snapshot {
 		}
 		s.Standings[name] = st
 	}
-	for node, l := range m.links {
+	for node, l := range m.peers {
 		member := m.view.Members[node]
 		long := member != nil && (l.promise.life != member.Life || now.Sub(l.unanswered) > 2*member.TTL)
 		s.Peers[node] = Peer{Latency: l.latency, Silent: l.silent, Blocked: l.silent && long && s.Reachable}
 	}
-	for _, w := range m.wards {
-		if w.node != "" && w.lastBeat != 0 && now.Sub(w.lastBeat) < w.failover {
-			p := s.Peers[w.node]
+	for _, g := range m.grantees {
+		if g.node != "" && g.lastBeat != 0 && now.Sub(g.lastBeat) < g.failover {
+			p := s.Peers[g.node]
 			p.Heard = true
-			s.Peers[w.node] = p
+			s.Peers[g.node] = p
 		}
 	}
 	return s

@@ -10,7 +10,7 @@ import (
 
 // succession is the state of a VIP whose seat may be about to change hands.
 type succession struct {
-	heir        string        // who we expect to get it next
+	successor   string        // who we expect to get it next
 	openSince   clock.Instant // since when it could be taken
 	sessionless clock.Instant // since when its holder has lacked a session
 	forced      force
@@ -86,13 +86,13 @@ func (m *Machine) planTakeover(v *vip, p *placement) {
 	m.reviewForce(v)
 	o, open := m.findOpening(v)
 	if m.since(&v.openSince, open) == 0 {
-		v.heir = ""
+		v.successor = ""
 		return
 	}
 	ranked := p.rank(v.rules())
-	if len(ranked) > 0 && (!slices.Contains(ranked, v.heir) || p.shunned[m.view.Members[v.heir].Life]) {
-		v.heir = ranked[0] // and it stays, so that the shares hold while other seats change
-		p.assign(v.name, v.heir)
+	if len(ranked) > 0 && (!slices.Contains(ranked, v.successor) || p.suspected[m.view.Members[v.successor].Life]) {
+		v.successor = ranked[0] // and it stays, so that the shares hold while other seats change
+		p.assign(v.name, v.successor)
 	}
 	if !m.joined() || m.stopping || m.wants.EtcdFull {
 		return
@@ -100,7 +100,7 @@ func (m *Machine) planTakeover(v *vip, p *placement) {
 
 	turn := slices.Index(ranked, m.id.Node)
 	switch {
-	case v.forced.asked || o.cause == record.Restarted && v.unfit == nil || v.heir == m.id.Node && v.unfit == nil:
+	case v.forced.asked || o.cause == record.Restarted && v.unfit == nil || v.successor == m.id.Node && v.unfit == nil:
 		turn = 0
 	case o.cause == record.Restarted && o.wait == 0:
 		m.take(v, o, nil, p) // only we know that it is free

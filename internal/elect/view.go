@@ -176,8 +176,8 @@ func (v *View) liveWitnesses(s *record.Seat) int {
 	return n
 }
 
-// shunned reports that some member has withdrawn from that life.
-func (v *View) shunned() map[record.Life]bool {
+// suspected reports that some member has withdrawn from that life.
+func (v *View) suspected() map[record.Life]bool {
 	lives := map[record.Life]bool{}
 	for _, m := range v.Members {
 		for _, life := range m.Withdrawn {

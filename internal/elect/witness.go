@@ -9,12 +9,12 @@ import (
 	"github.com/vipd-project/vipd/internal/sys/clock"
 )
 
-// ward is one life that this node gives promises to.
+// grantee is one life that this node gives promises to.
 //
 //	promising ──silent, or long without a session──▶ muted, until the last promise has run out
 //	    ▲                                              │ the withdrawal is sent
 //	    └──── our record is seen without it ─────── barred
-type ward struct {
+type grantee struct {
 	node     string        // known once a seat or member record names the life
 	failover time.Duration // the longest on its seats that list us; zero if none does
 
@@ -30,13 +30,13 @@ type ward struct {
 	barredAt clock.Instant
 }
 
-func (m *Machine) ward(life record.Life) *ward {
-	w := m.wards[life]
-	if w == nil {
-		w = &ward{silentFrom: m.now, floor: m.self.floor}
-		m.wards[life] = w
+func (m *Machine) grantee(life record.Life) *grantee {
+	g := m.grantees[life]
+	if g == nil {
+		g = &grantee{silentFrom: m.now, floor: m.self.floor}
+		m.grantees[life] = g
 	}
-	return w
+	return g
 }
 
 // Heard takes a packet from the peer port.
@@ -49,78 +49,78 @@ func (m *Machine) Heard(now clock.Instant, p Packet, from netip.AddrPort) {
 		m.heardAck(p)
 		return
 	}
-	w := m.ward(p.From)
-	w.lastBeat, w.silentFrom = now, now
-	if w.barred || w.muted || p.Revision < w.floor {
+	g := m.grantee(p.From)
+	g.lastBeat, g.silentFrom = now, now
+	if g.barred || g.muted || p.Revision < g.floor {
 		return
 	}
-	w.promised = max(w.promised, now.Add(p.Promise))
+	g.promised = max(g.promised, now.Add(p.Promise))
 	p.Kind, p.From, p.To = Ack, m.life, p.From
 	m.out.Packets = append(m.out.Packets, Datagram{from, p})
 }
 
-// findWards notes whose seats list this node as a witness, and forgets the wards that are done with.
-func (m *Machine) findWards() {
+// findGrantees notes whose seats list this node as a witness, and forgets the grantees that are done with.
+func (m *Machine) findGrantees() {
 	longest := map[record.Life]time.Duration{}
 	for _, v := range m.order {
 		if s := v.seat; s != nil && s.Life != m.life && slices.Contains(s.Witnesses, m.id.Node) {
-			m.ward(s.Life).node = s.Holder
+			m.grantee(s.Life).node = s.Holder
 			longest[s.Life] = max(longest[s.Life], s.Failover)
 		}
 	}
-	for life, w := range m.wards {
-		if w.failover == 0 && longest[life] > 0 {
-			w.silentFrom = m.now // it had no duty to send beats until now
+	for life, g := range m.grantees {
+		if g.failover == 0 && longest[life] > 0 {
+			g.silentFrom = m.now // it had no duty to send beats until now
 		}
-		w.failover = longest[life]
+		g.failover = longest[life]
 		// An earlier life of this node may have promised just before it ended.
-		w.promised = max(w.promised, m.born.Add(w.failover))
-		m.since(&w.sessionless, w.node != "" && !m.view.HasSession(w.node, life))
-		if w.failover == 0 && !w.barred && m.now.Sub(w.silentFrom) > MaxPromise {
-			m.self.floor = max(m.self.floor, w.floor)
-			delete(m.wards, life)
+		g.promised = max(g.promised, m.born.Add(g.failover))
+		m.since(&g.sessionless, g.node != "" && !m.view.HasSession(g.node, life))
+		if g.failover == 0 && !g.barred && m.now.Sub(g.silentFrom) > MaxPromise {
+			m.self.floor = max(m.self.floor, g.floor)
+			delete(m.grantees, life)
 		}
 	}
 }
 
-// judgeWards decides whom our record should be withdrawn from.
-func (m *Machine) judgeWards() {
-	for _, w := range m.wards {
+// judgeGrantees decides whom our record should be withdrawn from.
+func (m *Machine) judgeGrantees() {
+	for _, g := range m.grantees {
 		withdraw := false
 		switch {
-		case w.barred:
-			withdraw = !m.mayResume(w)
-		case w.failover > 0:
-			withdraw = m.mustWithdraw(w)
+		case g.barred:
+			withdraw = !m.mayResume(g)
+		case g.failover > 0:
+			withdraw = m.mustWithdraw(g)
 		default:
-			w.muted = false
+			g.muted = false
 		}
-		if withdraw != w.withdraw {
-			w.withdraw = withdraw
+		if withdraw != g.withdraw {
+			g.withdraw = withdraw
 			m.replan()
 		}
 	}
 }
 
-func (m *Machine) mustWithdraw(w *ward) bool {
+func (m *Machine) mustWithdraw(g *grantee) bool {
 	// A withdrawal that cannot be written, or taken back, would only cost the holder its quorum.
-	if w.muted = false; m.wants.EtcdFull || !m.joined() {
+	if g.muted = false; m.wants.EtcdFull || !m.joined() {
 		return false
 	}
 	// The read shows that the silence is not our own. It starts early enough to add no delay.
-	suspect, due := w.silentFrom.Add(w.failover*3/5), w.silentFrom.Add(w.failover)
+	suspect, due := g.silentFrom.Add(g.failover*3/5), g.silentFrom.Add(g.failover)
 	silent := m.passed(suspect) && m.fresh(suspect) && m.passed(due)
-	w.muted = silent || w.sessionless != 0 && m.steadyFor(w.sessionless, m.id.TTL)
-	return w.muted && m.passed(w.promised)
+	g.muted = silent || g.sessionless != 0 && m.steadyFor(g.sessionless, m.id.TTL)
+	return g.muted && m.passed(g.promised)
 }
 
-func (m *Machine) mayResume(w *ward) bool {
-	if w.sessionless == 0 && w.lastBeat > w.barredAt && m.now.Sub(w.lastBeat) < max(w.failover, m.wants.Failover) {
+func (m *Machine) mayResume(g *grantee) bool {
+	if g.sessionless == 0 && g.lastBeat > g.barredAt && m.now.Sub(g.lastBeat) < max(g.failover, m.wants.Failover) {
 		return true
 	}
 	// Once no seat depends on it, the withdrawal only warns others off a dead
 	// node's campaigns. A session that lasts shows the node to be alive after all.
-	return w.failover == 0 && (w.sessionless != 0 || m.steadyFor(w.barredAt, 2*m.id.TTL))
+	return g.failover == 0 && (g.sessionless != 0 || m.steadyFor(g.barredAt, 2*m.id.TTL))
 }
 
 // passed reports whether t has come, and if not, wakes then without planning.
@@ -133,8 +133,8 @@ func (m *Machine) passed(t clock.Instant) bool {
 
 func (m *Machine) withdrawnLives() []record.Life {
 	var lives []record.Life
-	for life, w := range m.wards {
-		if w.withdraw {
+	for life, g := range m.grantees {
+		if g.withdraw {
 			lives = append(lives, life)
 		}
 	}
@@ -144,28 +144,28 @@ func (m *Machine) withdrawnLives() []record.Life {
 
 // bar notes that a withdrawal from that life is being sent.
 func (m *Machine) bar(life record.Life) {
-	if w := m.wards[life]; !w.barred {
-		w.barred, w.barredAt = true, m.now
+	if g := m.grantees[life]; !g.barred {
+		g.barred, g.barredAt = true, m.now
 	}
 }
 
-// resumeWards lifts the bar from each ward that our newest record does not list.
+// resumeGrantees lifts the bar from each grantee that our newest record does not list.
 // A beat that echoes this revision comes from a node that has seen every
 // takeover that relied on the withdrawal (rule 4).
-func (m *Machine) resumeWards(own *record.Member) {
-	for life, w := range m.wards {
-		if w.barred && !slices.Contains(own.Withdrawn, life) {
-			w.barred, w.muted, w.withdraw, w.floor = false, false, false, own.Revision
+func (m *Machine) resumeGrantees(own *record.Member) {
+	for life, g := range m.grantees {
+		if g.barred && !slices.Contains(own.Withdrawn, life) {
+			g.barred, g.muted, g.withdraw, g.floor = false, false, false, own.Revision
 		}
 	}
 }
 
 // excuseSilence starts every silence timer again, after this node was itself paused.
 func (m *Machine) excuseSilence() {
-	for _, w := range m.wards {
-		w.silentFrom = m.now
+	for _, g := range m.grantees {
+		g.silentFrom = m.now
 	}
-	for _, l := range m.links {
+	for _, l := range m.peers {
 		if l.unanswered != 0 && !l.silent {
 			l.unanswered = m.now
 		}

@@ -36,7 +36,7 @@ var breakages = []struct {
 		{"member.go", "[]Compare{compare}", "nil"},
 	}},
 	{"4: resuming sets no floor", []edit{
-		{"witness.go", "false, false, false, own.Revision", "false, false, false, w.floor"},
+		{"witness.go", "false, false, false, own.Revision", "false, false, false, g.floor"},
 	}},
 	{"5: a witness acknowledges beats meant for an earlier life", []edit{
 		{"witness.go", "if p.To != m.life {", "if p.Kind == Ack && p.To != m.life {"},

@@ -84,11 +84,11 @@ func TestForceOnAHolderThatIsLeftAlone(t *testing.T) {
 
 func TestForceWhileEtcdIsFull(t *testing.T) {
 	tell(t, 3, web, nil, func(s story) {
-		heir := s.standbys()[0]
+		successor := s.standbys()[0]
 		s.etcd.fill(true)
-		s.powerOffAllBut(heir)
+		s.powerOffAllBut(successor)
 		s.run(2 * ttl)
-		if err := heir.force("web"); err != nil {
+		if err := successor.force("web"); err != nil {
 			t.Error(err)
 		}
 		s.expect(ttl, 1, 0)
