@@ -19,8 +19,8 @@ var mayImport = map[string]string{
 	"cmd/vipctl":        "ctl",
 	"cmd/vipd":          "agent config config/keepalived config/manual notify",
 	"agent":             "anything",
-	"agent/admin":       "api config record status store",
-	"agent/plan":        "config elect health netif record status",
+	"agent/admin":       "api config elect record status store",
+	"agent/plan":        "config elect health netif netif/plumbing record",
 	"announce":          "config",
 	"announce/arp":      "announce",
 	"announce/bfd":      "",
@@ -40,19 +40,20 @@ var mayImport = map[string]string{
 	"diag":              "",
 	"elect":             "config record",
 	"elect/driver":      "elect elect/peer record store",
+	"elect/electtest":   "config elect record",
 	"elect/peer":        "elect record",
 	"health":            "config",
 	"ipvs":              "config",
-	"netif":             "",
+	"netif":             "netif/plumbing",
+	"netif/plumbing":    "",
 	"notify":            "config",
-	"prober":            "announce announce/arp netif",
+	"prober":            "announce announce/arp netif/plumbing",
 	"record":            "",
 	"registry":          "api config record store",
-	"registry/dynaddr":  "config record status",
+	"registry/dynaddr":  "config elect record",
 	"service":           "api config health ipvs registry",
 	"status":            "api config elect record",
 	"status/doctor":     "announce announce/arp api config netif",
-	"status/statustest": "config elect record status",
 	"store":             "config record store/embedded",
 	"store/embedded":    "config",
 	"store/storetest":   "record store",
@@ -66,7 +67,7 @@ var mayImport = map[string]string{
 }
 
 // pure are the packages that decide. They do no I/O, and link none of ours that does.
-var pure = []string{"diag", "record", "elect"}
+var pure = []string{"diag", "record", "elect", "status", "netif/plumbing"}
 
 var pureLibraries = []string{
 	"bytes", "cmp", "context", "encoding/json", "errors", "fmt", "iter", "maps", "math", "math/rand/v2", "net/netip",

@@ -6,12 +6,12 @@ import (
 
 	"github.com/vipd-project/vipd/internal/announce"
 	"github.com/vipd-project/vipd/internal/config"
-	"github.com/vipd-project/vipd/internal/netif"
+	"github.com/vipd-project/vipd/internal/netif/plumbing"
 	"github.com/vipd-project/vipd/internal/notify"
 )
 
 // announce tells each announcer of the VIPs that are ready and name it.
-func (a *Agent) announce(state netif.Snapshot) {
+func (a *Agent) announce(state plumbing.Snapshot) {
 	want := map[config.Method][]announce.VIP{}
 	ports := a.ports()
 	for _, name := range slices.Sorted(maps.Keys(a.serving.vips)) {
@@ -51,7 +51,7 @@ func (a *Agent) announce(state netif.Snapshot) {
 
 // announceEarly returns the addresses that neighbours may hear of while the
 // VIP's others are still being added: none if anything else must come first.
-func (a *Agent) announceEarly(s *served, state netif.Snapshot) announce.VIP {
+func (a *Agent) announceEarly(s *served, state plumbing.Snapshot) announce.VIP {
 	rules := s.Config
 	v := announce.VIP{Config: rules, Term: s.term, Epoch: s.epoch, Open: func() bool { return a.guard.isOpen(rules.Name) }}
 	if !slices.Contains(rules.Announce, config.AnnounceARP) || rules.Anycast ||

@@ -9,6 +9,7 @@ import (
 	"github.com/vipd-project/vipd/internal/api"
 	"github.com/vipd-project/vipd/internal/api/server"
 	"github.com/vipd-project/vipd/internal/service"
+	"github.com/vipd-project/vipd/internal/status"
 	"github.com/vipd-project/vipd/internal/status/doctor"
 )
 
@@ -43,7 +44,7 @@ func (b *backend) History(_ context.Context, req api.HistoryRequest) (api.Histor
 	if !c.Listed {
 		return api.History{}, errors.New("the history is in etcd, which this node has not reached since it started")
 	}
-	events := c.Events(req.VIP)
+	events := status.Events(c, req.VIP)
 	if req.VIP != "" && len(events) == 0 {
 		return api.History{}, admin.KnownVIP(c, req.VIP)
 	}

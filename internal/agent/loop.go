@@ -16,7 +16,7 @@ type work uint8
 
 const (
 	assessing  work = 1 << iota // which VIPs could this host hold?
-	plumbing                    // make the kernel and the network match the holds
+	replumbing                  // make the kernel and the network match the holds
 	publishing                  // tell status, the other nodes, templates and systemd
 )
 
@@ -113,7 +113,7 @@ func (a *Agent) turn(due work) {
 		a.holds = m.holds
 		a.noteChanges(m.changes)
 	}
-	if m.held || due&(assessing|plumbing) != 0 {
+	if m.held || due&(assessing|replumbing) != 0 {
 		a.serve()
 	}
 	if !a.timers.publishing {

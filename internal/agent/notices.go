@@ -4,7 +4,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/vipd-project/vipd/internal/netif"
+	"github.com/vipd-project/vipd/internal/netif/plumbing"
 	"github.com/vipd-project/vipd/internal/notify"
 )
 
@@ -19,7 +19,7 @@ type notice struct {
 
 // giveNotices tells the hooks of the releases that are complete, and of those
 // whose VIP is back, so that each comes before the next on_acquire.
-func (a *Agent) giveNotices(state netif.Snapshot) {
+func (a *Agent) giveNotices(state plumbing.Snapshot) {
 	a.serving.notices = slices.DeleteFunc(a.serving.notices, func(n notice) bool {
 		if a.serving.vips[n.VIP.Name] == nil && slices.ContainsFunc(n.Addresses, state.Leaving) && a.pending(n.latest) {
 			return false

@@ -43,7 +43,7 @@ func open(cfg *config.Config, fence *netif.Fence, log *logging.Log) (*Agent, err
 		timers: timers{publish: time.NewTimer(math.MaxInt64), review: time.NewTimer(math.MaxInt64)},
 		drain:  loadDrain(cfg.StateDir), serving: newServing(),
 	}
-	assess, plumb := a.inbox.ask(assessing), a.inbox.ask(plumbing)
+	assess, plumb := a.inbox.ask(assessing), a.inbox.ask(replumbing)
 	a.guard = newGuard(fence, log.Logger, assess)
 
 	var err error

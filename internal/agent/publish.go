@@ -34,7 +34,7 @@ type picture struct {
 // published is what the loop remembers of its publishing.
 type published struct {
 	moves    api.Counts
-	nodes    []api.Node
+	cluster  *elect.Cluster
 	tending  map[string]bool
 	rendered bool
 	role     string
@@ -50,12 +50,12 @@ func (p *published) count(cause record.Cause) {
 	p.moves[string(cause)]++
 }
 
-func (p *picture) cluster(s *elect.Snapshot) *status.Cluster {
-	return &status.Cluster{Snapshot: s, Time: time.Now(), Own: p.report, Known: p.known, Died: p.died}
+func (p *picture) cluster(s *elect.Snapshot) *elect.Cluster {
+	return &elect.Cluster{Snapshot: s, Time: time.Now(), Own: p.report, Known: p.known, Died: p.died}
 }
 
 // look returns what is known now, and a channel that is closed when that may have changed.
-func (a *Agent) look() (*status.Cluster, <-chan struct{}) {
+func (a *Agent) look() (*elect.Cluster, <-chan struct{}) {
 	p := a.picture.Load()
 	return p.cluster(a.election.Snapshot()), p.replaced
 }
@@ -73,7 +73,9 @@ func (a *Agent) publish() {
 	for name, v := range a.vips {
 		p.known[name] = v.Want
 	}
-	p.died = p.cluster(snapshot).Deaths(a.published.nodes)
+	if before := a.published.cluster; before != nil {
+		p.died = p.cluster(snapshot).Deaths(before)
+	}
 	old := a.picture.Swap(p)
 	if old == nil || !reflect.DeepEqual(old.report, p.report) {
 		a.election.SetReport(*p.report)
@@ -84,8 +86,8 @@ func (a *Agent) publish() {
 
 	c := p.cluster(snapshot)
 	a.observeOwners(c)
-	nodes := c.Nodes()
-	a.published.nodes = nodes
+	nodes := status.Nodes(c)
+	a.published.cluster = c
 	a.observeNodes(nodes, c.Listed)
 	a.render(c, nodes)
 	a.registry.Set(registry.Cluster{Working: c.Listed && a.store.Reachable(), Holdable: c.Holdable()})

@@ -107,7 +107,7 @@ func (a *Agent) run(ctx context.Context, signals Signals, services []func(contex
 	a.handOver(err == nil)
 	loop.stop()
 	election.stop()
-	a.turn(plumbing)
+	a.turn(replumbing)
 	for _, c := range []*crew{a.network, kernel, front, hooks, etcd} {
 		c.stop()
 	}

@@ -9,7 +9,7 @@ import (
 	"github.com/vipd-project/vipd/internal/config"
 	"github.com/vipd-project/vipd/internal/diag"
 	"github.com/vipd-project/vipd/internal/elect"
-	"github.com/vipd-project/vipd/internal/netif"
+	"github.com/vipd-project/vipd/internal/netif/plumbing"
 	"github.com/vipd-project/vipd/internal/notify"
 	"github.com/vipd-project/vipd/internal/record"
 )
@@ -30,18 +30,18 @@ const (
 // serving is what this host answers for.
 type serving struct {
 	vips       map[string]*served
-	causes     map[string]record.Cause     // why each hold began
-	departing  map[netif.Address]time.Time // released, and plumbed until then
+	causes     map[string]record.Cause        // why each hold began
+	departing  map[plumbing.Address]time.Time // released, and plumbed until then
 	failures   map[string]plumbFailure
 	notices    []notice
-	plumbed    []netif.Address
+	plumbed    []plumbing.Address
 	announcing map[config.Method]bool
 	epoch      uint64
 }
 
 func newServing() serving {
 	return serving{
-		vips: map[string]*served{}, causes: map[string]record.Cause{}, departing: map[netif.Address]time.Time{},
+		vips: map[string]*served{}, causes: map[string]record.Cause{}, departing: map[plumbing.Address]time.Time{},
 		failures: map[string]plumbFailure{}, announcing: map[config.Method]bool{},
 	}
 }
@@ -51,7 +51,7 @@ type served struct {
 	*vip
 	term      uint64
 	cause     record.Cause
-	addresses []netif.Address
+	addresses []plumbing.Address
 	restored  uint64 // how often its addresses have been put back
 	epoch     uint64
 	placed    bool // every address is on its link

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/vipd-project/vipd/internal/netif"
+	"github.com/vipd-project/vipd/internal/netif/plumbing"
 )
 
 // snatRetry is the wait before opening the source NAT again.
@@ -13,18 +14,18 @@ const snatRetry = time.Second
 
 // translate keeps the source NAT of the VIPs that are served.
 func (a *Agent) translate() {
-	var want []netif.Translation
+	var want []plumbing.Translation
 	for _, name := range slices.Sorted(maps.Keys(a.serving.vips)) {
 		if s := a.serving.vips[name]; len(s.Config.SNATSources) > 0 {
 			for _, address := range s.addresses {
-				want = append(want, netif.Translation{Sources: s.Config.SNATSources, Addr: address.Prefix.Addr(), Link: address.Link})
+				want = append(want, plumbing.Translation{Sources: s.Config.SNATSources, Addr: address.Prefix.Addr(), Link: address.Link})
 			}
 		}
 	}
 	failedBefore := a.snatErr != nil
 	a.snatErr = nil
 	if a.snat == nil && len(want) > 0 {
-		snat, err := netif.OpenSourceNAT(a.log.Logger, a.inbox.ask(plumbing))
+		snat, err := netif.OpenSourceNAT(a.log.Logger, a.inbox.ask(replumbing))
 		if err != nil {
 			if a.snatErr = err; !failedBefore {
 				a.log.Error("cannot set up source NAT", "err", err)

@@ -6,6 +6,7 @@ import (
 
 	"github.com/vipd-project/vipd/internal/api"
 	"github.com/vipd-project/vipd/internal/diag"
+	"github.com/vipd-project/vipd/internal/elect"
 	"github.com/vipd-project/vipd/internal/status"
 	"github.com/vipd-project/vipd/internal/status/doctor"
 	"github.com/vipd-project/vipd/internal/store"
@@ -22,7 +23,7 @@ func (a *Agent) status() *api.Status {
 	c, etcd := p.cluster(a.election.Snapshot()), a.store.Status()
 	s := &api.Status{
 		Schema: api.Schema, Cluster: p.cfg.Cluster, Node: c.Node, Version: version.Version, Time: c.Time, Started: a.started,
-		Etcd: etcdStatus(c, etcd), VIPs: c.VIPs(), Nodes: c.Nodes(), Services: a.farm.Status(),
+		Etcd: etcdStatus(c, etcd), VIPs: status.VIPs(c), Nodes: status.Nodes(c), Services: a.farm.Status(),
 		Counters: api.Counters{Moves: p.moves, DroppedLogLines: a.log.Dropped()},
 	}
 	for i := range s.VIPs {
@@ -42,12 +43,12 @@ func (a *Agent) status() *api.Status {
 		r := a.peers.Rejected()
 		s.Counters.RejectedPackets = api.Counts{"foreign": r.Foreign, "forged": r.Forged, "replayed": r.Replayed, "invalid": r.Invalid}
 	}
-	s.Warnings = slices.Concat(status.EtcdWarnings(s.Etcd), etcd.Warnings, c.Warnings(s.VIPs), a.farm.Warnings(), a.registry.Warnings(), a.warnings(p))
+	s.Warnings = slices.Concat(status.EtcdWarnings(s.Etcd), etcd.Warnings, status.Warnings(c, s.VIPs), a.farm.Warnings(), a.registry.Warnings(), a.warnings(p))
 	s.Warnings = append(s.Warnings, doctor.ClusterWarnings(p.cfg, s)...)
 	return s
 }
 
-func etcdStatus(c *status.Cluster, etcd store.Status) api.Etcd {
+func etcdStatus(c *elect.Cluster, etcd store.Status) api.Etcd {
 	e := api.Etcd{
 		Reachable: etcd.Reachable && c.Reachable, Mode: etcdModes[etcd.Mode], MembersUp: etcd.Working,
 		Members: etcd.Members, Latency: api.Duration(etcd.Latency), Error: etcd.Error,
@@ -65,7 +66,7 @@ func (a *Agent) warnings(p *picture) []diag.Warning {
 	}
 	err := p.snatErr
 	if p.snat != nil {
-		err = p.snat.Err()
+		err = p.snat.Snapshot().Err
 	}
 	if err != nil {
 		warnings = append(warnings, diag.Warning{Code: diag.SNATFailed, Message: "source NAT is not in place: " + err.Error()})

@@ -8,7 +8,7 @@ import (
 	"github.com/vipd-project/vipd/internal/announce"
 	"github.com/vipd-project/vipd/internal/config"
 	"github.com/vipd-project/vipd/internal/diag"
-	"github.com/vipd-project/vipd/internal/status"
+	"github.com/vipd-project/vipd/internal/elect"
 )
 
 // probe lists the addresses to ask about. It runs when only links can have made a VIP unfit.
@@ -28,7 +28,7 @@ func (a *Agent) probe() {
 }
 
 // observeOwners follows which VIPs have another node's own address.
-func (a *Agent) observeOwners(c *status.Cluster) {
+func (a *Agent) observeOwners(c *elect.Cluster) {
 	if owned := plan.Owned(c); !maps.Equal(owned, a.owned) {
 		a.owned = owned
 		a.inbox.ask(assessing)()

@@ -4,14 +4,14 @@ import (
 	"slices"
 
 	"github.com/vipd-project/vipd/internal/api"
+	"github.com/vipd-project/vipd/internal/elect"
 	"github.com/vipd-project/vipd/internal/notify"
 	"github.com/vipd-project/vipd/internal/service"
-	"github.com/vipd-project/vipd/internal/status"
 )
 
 // render gives the templates the cluster's state. At a start it waits for etcd
 // and the first checks, or a restart would write a file with no healthy server.
-func (a *Agent) render(c *status.Cluster, nodes []api.Node) {
+func (a *Agent) render(c *elect.Cluster, nodes []api.Node) {
 	if !a.published.rendered && len(a.cfg.Templates) == 0 {
 		return
 	}

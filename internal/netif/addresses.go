@@ -15,44 +15,9 @@ import (
 	"golang.org/x/sync/errgroup"
 	"golang.org/x/sys/unix"
 
+	"github.com/vipd-project/vipd/internal/netif/plumbing"
 	"github.com/vipd-project/vipd/internal/sys/wake"
 )
-
-// Address is an address to be plumbed.
-type Address struct {
-	Prefix  netip.Prefix // host bits are kept
-	Link    string
-	Anycast bool // has no fence, so may outlast a restart of the daemon
-}
-
-// Placement is how an address stands.
-type Placement struct {
-	Placed bool
-	// Restored rises each time that the network should hear of the address
-	// again: it was put back, or its link's carrier or hardware address changed.
-	Restored uint64
-	Err      error // why it is not placed; tried again each second
-}
-
-// Snapshot is the state of all addresses at one moment.
-type Snapshot struct {
-	placements map[Address]Placement
-	wanted     map[netip.Addr]bool // false: on its way out
-	asked      map[netip.Addr]bool // by the last Set, which may not have been taken up
-}
-
-// Of returns how a stands: the zero Placement until a Set with it is taken up.
-func (s Snapshot) Of(a Address) Placement { return s.placements[a] }
-
-// Lingers reports whether addr is on a link, or may yet be put on one without
-// another Set. While it does, it needs the fence.
-func (s Snapshot) Lingers(addr netip.Addr) bool {
-	_, present := s.wanted[addr]
-	return present || s.asked[addr]
-}
-
-// Leaving reports whether addr is no longer asked for, but not yet gone.
-func (s Snapshot) Leaving(addr netip.Addr) bool { return s.Lingers(addr) && !s.asked[addr] }
 
 // Addresses keeps a list of addresses on their links. Before it removes one it
 // resets the address's local TCP connections, so that idle clients learn of it.
@@ -64,14 +29,14 @@ type Addresses struct {
 
 	// These are Run's own.
 	plumber  *plumber
-	reported Snapshot
+	reported plumbing.Snapshot
 	tookUp   bool // since the last report
 
 	mu       sync.Mutex
-	want     []Address
+	want     []plumbing.Address
 	asked    map[netip.Addr]bool // want's addresses
 	fresh    bool                // want has not been taken up
-	snapshot Snapshot
+	snapshot plumbing.Snapshot
 }
 
 // OpenAddresses returns an Addresses with an empty list. Run calls changed,
@@ -88,7 +53,7 @@ func OpenAddresses(log *slog.Logger, changed func()) (_ *Addresses, err error) {
 }
 
 // Set makes want the exact list. It never blocks.
-func (a *Addresses) Set(want []Address) {
+func (a *Addresses) Set(want []plumbing.Address) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	if slices.Equal(a.want, want) {
@@ -102,11 +67,11 @@ func (a *Addresses) Set(want []Address) {
 }
 
 // Snapshot returns the present state.
-func (a *Addresses) Snapshot() Snapshot {
+func (a *Addresses) Snapshot() plumbing.Snapshot {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	s := a.snapshot
-	s.asked = a.asked
+	s.Asked = a.asked
 	return s
 }
 
@@ -135,7 +100,7 @@ func (a *Addresses) isNews(m syscall.NetlinkMessage) bool {
 		return true
 	}
 	at, mark := parseAddress(m.Data)
-	return mark == unmarked || a.Snapshot().wanted[at.prefix.Addr()]
+	return mark == unmarked || a.Snapshot().Wanted[at.prefix.Addr()]
 }
 
 func (a *Addresses) loop(ctx context.Context) {
@@ -179,7 +144,7 @@ func (a *Addresses) publish() {
 	a.mu.Lock()
 	a.snapshot = s
 	a.mu.Unlock()
-	if !maps.Equal(s.placements, a.reported.placements) || !maps.Equal(s.wanted, a.reported.wanted) || a.tookUp {
+	if !maps.Equal(s.Placements, a.reported.Placements) || !maps.Equal(s.Wanted, a.reported.Wanted) || a.tookUp {
 		a.reported, a.tookUp = s, false
 		a.changed()
 	}

@@ -12,25 +12,26 @@ import (
 
 	"github.com/vipd-project/vipd/test/lab"
 
+	"github.com/vipd-project/vipd/internal/netif/plumbing"
 	"github.com/vipd-project/vipd/internal/sys/wake"
 )
 
 // plumbing is a running Addresses, waited on only through its changed callback.
-type plumbing struct {
+type plumbed struct {
 	*Addresses
 	t    testing.TB
 	news wake.Signal
 	stop func()
 }
 
-func (b *bench) plumbing() *plumbing {
-	p := &plumbing{t: b.t, news: wake.NewSignal()}
+func (b *bench) plumbed() *plumbed {
+	p := &plumbed{t: b.t, news: wake.NewSignal()}
 	p.Addresses = in(b.host, func() (*Addresses, error) { return OpenAddresses(quiet, func() { p.news.Send() }) })
 	p.stop = start(b.t, p.Run)
 	return p
 }
 
-func (p *plumbing) wait(what string, done func(Snapshot) bool) {
+func (p *plumbed) wait(what string, done func(plumbing.Snapshot) bool) {
 	p.t.Helper()
 	for limit := time.After(lab.Patience); !done(p.Snapshot()); {
 		select {
@@ -41,26 +42,26 @@ func (p *plumbing) wait(what string, done func(Snapshot) bool) {
 	}
 }
 
-func (p *plumbing) place(want ...Address) {
+func (p *plumbed) place(want ...Address) {
 	p.t.Helper()
 	p.Set(want)
-	p.wait("exactly the list is placed", func(s Snapshot) bool {
+	p.wait("exactly the list is placed", func(s plumbing.Snapshot) bool {
 		for _, a := range want {
 			if !s.Of(a).Placed {
 				return false
 			}
 		}
-		return len(s.wanted) == len(want)
+		return len(s.Wanted) == len(want)
 	})
 }
 
-func onEth0(prefix string) Address {
-	return Address{Prefix: netip.MustParsePrefix(prefix), Link: "eth0"}
+func onEth0(prefix string) plumbing.Address {
+	return plumbing.Address{Prefix: netip.MustParsePrefix(prefix), Link: "eth0"}
 }
 
-func onEth0All(addrs []netip.Addr) (list []Address) {
+func onEth0All(addrs []netip.Addr) (list []plumbing.Address) {
 	for _, addr := range addrs {
-		list = append(list, Address{Prefix: single(addr), Link: "eth0"})
+		list = append(list, plumbing.Address{Prefix: single(addr), Link: "eth0"})
 	}
 	return list
 }
@@ -87,7 +88,7 @@ func TestAddressesComeAndGoAndLeaveTheHostAsItWas(t *testing.T) {
 	b.client.Eth0().AddAddress(netip.MustParsePrefix("2001:db8::101/128")) // would fail duplicate detection
 	routes := func() string { return b.host.Run("ip", "-4", "route") + b.host.Run("ip", "-6", "route") }
 	before := routes()
-	p := b.plumbing()
+	p := b.plumbed()
 	p.place(onEth0("192.0.2.100/32"), onEth0("192.0.2.101/24"), onEth0("192.0.2.49/28"),
 		onEth0("2001:db8::100/128"), onEth0("2001:db8::101/64"), onEth0("2001:db8::51/120"))
 
@@ -117,7 +118,7 @@ func TestRemovingTheFirstOfASubnetSparesTheRest(t *testing.T) {
 	b := newBench(t)
 	b.host.Sysctl("net.ipv4.conf.all.promote_secondaries", "0")
 	b.host.Sysctl("net.ipv4.conf.eth0.promote_secondaries", "0")
-	p := b.plumbing()
+	p := b.plumbed()
 	first, second := onEth0("203.0.113.2/24"), onEth0("203.0.113.3/24")
 	p.place(first, second)
 	p.place(second)
@@ -130,7 +131,7 @@ func TestRemovingTheFirstOfASubnetSparesTheRest(t *testing.T) {
 func TestTheHostsAddressIsTheSourceAgainAfterBeingAddedAnew(t *testing.T) {
 	t.Parallel()
 	b := newBench(t)
-	b.plumbing().place(onEth0("192.0.2.100/24"))
+	b.plumbed().place(onEth0("192.0.2.100/24"))
 	b.host.Run("ip", "-batch", b.host.WriteFile("renew", "address del 192.0.2.1/24 dev eth0\naddress add 192.0.2.1/24 dev eth0\n"))
 	lab.Eventually(t, "the VIP is second again", func() error {
 		route := b.host.Try("ip", "route", "get", b.client.IP4().String())
@@ -141,7 +142,7 @@ func TestTheHostsAddressIsTheSourceAgainAfterBeingAddedAnew(t *testing.T) {
 func TestAddressesArePutBack(t *testing.T) {
 	t.Parallel()
 	b := newBench(t)
-	p, want := b.plumbing(), onEth0All(vips)
+	p, want := b.plumbed(), onEth0All(vips)
 	p.place(want...)
 	for name, fault := range map[string]func(){
 		"a flush":    func() { b.host.Run("ip", "address", "flush", "dev", "eth0", "dynamic") },
@@ -153,7 +154,7 @@ func TestAddressesArePutBack(t *testing.T) {
 		old := p.Snapshot()
 		fault()
 		for _, a := range want {
-			p.wait("restored after "+name, func(s Snapshot) bool { return s.Of(a).Placed && s.Of(a).Restored > old.Of(a).Restored })
+			p.wait("restored after "+name, func(s plumbing.Snapshot) bool { return s.Of(a).Placed && s.Of(a).Restored > old.Of(a).Restored })
 			lab.Eventually(t, "present after "+name, func() error { return is(b.host.HasAddress(a.Prefix.Addr()), "absent") })
 		}
 	}
@@ -164,24 +165,26 @@ func TestFailuresAreNamedAndOtherPeoplesAddressesLeft(t *testing.T) {
 	b := newBench(t)
 	b.lan.Attach(b.host, 0)
 	b.host.Sysctl("net.ipv6.conf.eth1.disable_ipv6", "1")
-	p := b.plumbing()
-	failures := map[Address]string{
+	p := b.plumbed()
+	failures := map[plumbing.Address]string{
 		onEth0("192.0.2.1/32"):                 "own addresses",
 		onEth0("2001:db8::1/64"):               "own addresses",
 		{Prefix: single(vip4), Link: "absent"}: "link absent does not exist",
 		{Prefix: single(vip6), Link: "eth1"}:   "disable_ipv6",
 	}
-	var want []Address
+	var want []plumbing.Address
 	for a := range failures {
 		want = append(want, a)
 	}
 	p.Set(want)
 	for a, text := range failures {
-		p.wait("it has failed", func(s Snapshot) bool { return s.Of(a).Err != nil })
+		p.wait("it has failed", func(s plumbing.Snapshot) bool { return s.Of(a).Err != nil })
 		b.expectContains(p.Snapshot().Of(a).Err.Error(), text)
 	}
 	b.host.Sysctl("net.ipv6.conf.eth1.disable_ipv6", "0")
-	p.wait("it is tried again", func(s Snapshot) bool { return s.Of(Address{Prefix: single(vip6), Link: "eth1"}).Placed })
+	p.wait("it is tried again", func(s plumbing.Snapshot) bool {
+		return s.Of(plumbing.Address{Prefix: single(vip6), Link: "eth1"}).Placed
+	})
 	p.stop()
 	b.expectContains(b.host.Run("ip", "-o", "address", "show", "dev", "eth0", "permanent"), "192.0.2.1/24", "2001:db8::1/64")
 }
@@ -213,7 +216,7 @@ func TestAddressesAreRenewedBeforeTheyExpire(t *testing.T) {
 func TestAnAddressThatNoLongerLingersIsGone(t *testing.T) {
 	t.Parallel()
 	b := newBench(t)
-	p := b.plumbing()
+	p := b.plumbed()
 	for i := range 200 {
 		p.Set(onEth0All(vips[:1]))
 		if !p.Snapshot().Lingers(vip4) {
@@ -222,7 +225,7 @@ func TestAnAddressThatNoLongerLingersIsGone(t *testing.T) {
 		for began := time.Now(); time.Since(began) < time.Duration(i)*time.Microsecond; {
 		}
 		p.Set(nil)
-		p.wait("it has gone", func(s Snapshot) bool { return !s.Lingers(vip4) })
+		p.wait("it has gone", func(s plumbing.Snapshot) bool { return !s.Lingers(vip4) })
 		b.expectAddresses(false, vip4)
 	}
 }
@@ -230,7 +233,7 @@ func TestAnAddressThatNoLongerLingersIsGone(t *testing.T) {
 func TestIdleClientsAreResetThroughAClosedFence(t *testing.T) {
 	t.Parallel()
 	b := newBench(t)
-	f, p := b.fence(), b.plumbing()
+	f, p := b.fence(), b.plumbed()
 	served := lab.NetA.IP4(101) // stays local by a route, as on a direct-routing server
 	all := []netip.Addr{vip4, vip6, served}
 	b.sync(f, holdAll(all, after(time.Hour))...)
@@ -283,7 +286,7 @@ func BenchmarkAddresses(b *testing.B) {
 			var adding time.Duration
 			for b.Loop() {
 				b.StopTimer()
-				p := newBench(b).plumbing() // anew: IPv6 is slower just after many removals
+				p := newBench(b).plumbed() // anew: IPv6 is slower just after many removals
 				b.StartTimer()
 				began := time.Now()
 				p.place(onEth0All(addrs)...)

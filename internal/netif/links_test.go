@@ -67,7 +67,7 @@ func TestLinksFollowTheKernel(t *testing.T) {
 	news := wake.NewSignal()
 	links := in(b.host, func() (*Links, error) { return OpenLinks(func() { news.Send() }) })
 	start(t, links.Run)
-	b.plumbing().place(onEth0All(vips)...)
+	b.plumbed().place(onEth0All(vips)...)
 	eth0 := b.host.Eth0()
 	for _, step := range []struct {
 		do   func()

@@ -8,6 +8,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/vipd-project/vipd/internal/netif/plumbing"
 	"github.com/vipd-project/vipd/test/lab"
 )
 
@@ -55,7 +56,7 @@ func TestCheckNamesWhatIsMissing(t *testing.T) {
 func TestWhatADeadDaemonLeftIsRemoved(t *testing.T) {
 	t.Parallel()
 	b := newBench(t)
-	anycast := Address{Prefix: netip.MustParsePrefix("203.0.113.53/32"), Link: "lo", Anycast: true}
+	anycast := plumbing.Address{Prefix: netip.MustParsePrefix("203.0.113.53/32"), Link: "lo", Anycast: true}
 	dead := in(b.host, func() (*plumber, error) { return openPlumber(quiet) })
 	defer dead.close()
 	f := b.fence()

@@ -9,6 +9,8 @@ import (
 	"github.com/mdlayher/netlink"
 	"github.com/vishvananda/netlink/nl"
 	"golang.org/x/sys/unix"
+
+	"github.com/vipd-project/vipd/internal/netif/plumbing"
 )
 
 // These requests are put together here because the library's AddrAdd cannot
@@ -59,7 +61,7 @@ func (h *host) putMessage(at spot, m mark, life time.Duration, renew bool) netli
 }
 
 // explain adds the likely cause to the kernel's refusal of an address.
-func explain(err error, a Address) error {
+func explain(err error, a plumbing.Address) error {
 	hint := ""
 	if errors.Is(err, unix.EACCES) && a.Prefix.Addr().Is6() {
 		hint = fmt.Sprintf(" (is net.ipv6.conf.%s.disable_ipv6 set?)", a.Link)

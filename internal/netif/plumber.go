@@ -9,12 +9,14 @@ import (
 	"time"
 
 	"github.com/mdlayher/netlink"
+
+	"github.com/vipd-project/vipd/internal/netif/plumbing"
 )
 
 // An entry is a wanted address.
 type entry struct {
-	Address
-	Placement
+	plumbing.Address
+	plumbing.Placement
 	at      spot // where it was last put; the zero spot if never
 	link    link // as it was when last looked at
 	covered bool // by a subnet of the host's, when it was put
@@ -56,8 +58,8 @@ func (p *plumber) close() {
 }
 
 // take makes want the list of entries. It leaves the kernel to work.
-func (p *plumber) take(want []Address) {
-	old := make(map[Address]*entry, len(p.entries))
+func (p *plumber) take(want []plumbing.Address) {
+	old := make(map[plumbing.Address]*entry, len(p.entries))
 	for _, e := range p.entries {
 		old[e.Address] = e
 	}
@@ -195,7 +197,7 @@ func (p *plumber) put(due []*entry, now time.Time) bool {
 		}
 		e.link, e.covered = l, p.host.covered(at)
 		sent = append(sent, e)
-		messages = append(messages, p.host.putMessage(at, e.mark(), life, p.host.ours[at] != unmarked))
+		messages = append(messages, p.host.putMessage(at, markOf(e.Address), life, p.host.ours[at] != unmarked))
 	}
 	for i, err := range request(p.conn, messages) {
 		e := sent[i]
@@ -208,12 +210,12 @@ func (p *plumber) put(due []*entry, now time.Time) bool {
 		}
 		// Rounding lets addresses that came at different times share a wake-up.
 		e.at, e.Placed, e.Err, e.due = spot{e.Prefix, e.link.index}, true, nil, now.Add(life/2).Truncate(life/8)
-		p.host.ours[e.at] = e.mark()
+		p.host.ours[e.at] = markOf(e.Address)
 	}
 	return ok
 }
 
-func (a Address) mark() mark {
+func markOf(a plumbing.Address) mark {
 	if a.Anycast {
 		return markAnycast
 	}
@@ -305,13 +307,13 @@ func (p *plumber) nextDue() time.Time {
 	return slices.MinFunc(p.entries, func(a, b *entry) int { return a.due.Compare(b.due) }).due
 }
 
-func (p *plumber) snapshot() Snapshot {
-	s := Snapshot{placements: make(map[Address]Placement, len(p.entries)), wanted: make(map[netip.Addr]bool, len(p.entries)+len(p.leaving))}
+func (p *plumber) snapshot() plumbing.Snapshot {
+	s := plumbing.Snapshot{Placements: make(map[plumbing.Address]plumbing.Placement, len(p.entries)), Wanted: make(map[netip.Addr]bool, len(p.entries)+len(p.leaving))}
 	for at := range p.leaving {
-		s.wanted[at.prefix.Addr()] = false
+		s.Wanted[at.prefix.Addr()] = false
 	}
 	for _, e := range p.entries {
-		s.placements[e.Address], s.wanted[e.Prefix.Addr()] = e.Placement, true
+		s.Placements[e.Address], s.Wanted[e.Prefix.Addr()] = e.Placement, true
 	}
 	return s
 }

@@ -18,18 +18,11 @@ import (
 	"golang.org/x/sync/errgroup"
 	"golang.org/x/sys/unix"
 
+	"github.com/vipd-project/vipd/internal/netif/plumbing"
 	"github.com/vipd-project/vipd/internal/sys/wake"
 )
 
-// Translation sends traffic forwarded from Sources out of Link as Addr. Sources
-// of the other family are ignored; of two translations that match, the first wins.
-type Translation struct {
-	Sources []netip.Prefix
-	Addr    netip.Addr
-	Link    string
-}
-
-func (t Translation) equal(u Translation) bool {
+func sameTranslation(t, u plumbing.Translation) bool {
 	return t.Addr == u.Addr && t.Link == u.Link && slices.Equal(t.Sources, u.Sources)
 }
 
@@ -44,14 +37,14 @@ type SourceNAT struct {
 	wake    wake.Signal
 
 	mu    sync.Mutex
-	want  []Translation
+	want  []plumbing.Translation
 	inUse map[netip.Addr]bool // by a rule or a flow
 	ready map[netip.Addr]bool // has its rules
 	err   error
 }
 
 // OpenSourceNAT returns a SourceNAT with an empty list. Run calls changed, which
-// must not block, when the answers of Err, Ready or Lingers may have changed.
+// must not block, when there may be a new snapshot.
 func OpenSourceNAT(log *slog.Logger, changed func()) (*SourceNAT, error) {
 	n, err := openNFT()
 	if err != nil {
@@ -65,10 +58,10 @@ func OpenSourceNAT(log *slog.Logger, changed func()) (*SourceNAT, error) {
 }
 
 // Set makes want the exact list. It never blocks.
-func (s *SourceNAT) Set(want []Translation) {
+func (s *SourceNAT) Set(want []plumbing.Translation) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if slices.EqualFunc(s.want, want, Translation.equal) {
+	if slices.EqualFunc(s.want, want, sameTranslation) {
 		return
 	}
 	s.want = slices.Clone(want)
@@ -78,26 +71,11 @@ func (s *SourceNAT) Set(want []Translation) {
 	s.wake.Send()
 }
 
-// Err returns why the kernel does not have the list; it is tried again each second.
-func (s *SourceNAT) Err() error {
+// Snapshot returns the present state.
+func (s *SourceNAT) Snapshot() plumbing.SourceNAT {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.err
-}
-
-// Ready reports whether addr's translations have been put in the kernel.
-func (s *SourceNAT) Ready(addr netip.Addr) bool {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return s.ready[addr]
-}
-
-// Lingers reports whether traffic may still be given addr as its source, and so
-// whether addr still needs the fence.
-func (s *SourceNAT) Lingers(addr netip.Addr) bool {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return s.inUse[addr]
+	return plumbing.SourceNAT{Ready: s.ready, InUse: maps.Clone(s.inUse), Err: s.err}
 }
 
 // Run does the work until ctx ends, then removes the translations.
@@ -170,7 +148,7 @@ func (s *SourceNAT) unused() map[netip.Addr]bool {
 }
 
 // writeTranslations queues the table anew. Flows under way keep their translation.
-func writeTranslations(n *nft, want []Translation) {
+func writeTranslations(n *nft, want []plumbing.Translation) {
 	n.dropTable(snatTable)
 	if len(want) == 0 {
 		return

@@ -6,6 +6,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/vipd-project/vipd/internal/netif/plumbing"
 	"github.com/vipd-project/vipd/test/lab"
 )
 
@@ -18,7 +19,7 @@ func TestSourceNAT(t *testing.T) {
 	inside := inner.Host("inside", 60)
 	inside.Gateway(b.host)
 	f := b.fence()
-	b.plumbing().place(onEth0All(vips)...)
+	b.plumbed().place(onEth0All(vips)...)
 	b.sync(f, holdAll(vips, after(time.Hour))...)
 
 	remote := b.udp(b.client, netip.AddrPort{})
@@ -55,9 +56,11 @@ func TestSourceNAT(t *testing.T) {
 	s := in(b.host, func() (*SourceNAT, error) { return OpenSourceNAT(quiet, func() {}) })
 	start(t, s.Run)
 	sources := []netip.Prefix{lab.NetB.V4, lab.NetB.V6}
-	want := []Translation{{sources, vip4, "eth0"}, {sources, vip6, "eth0"}}
+	want := []plumbing.Translation{{sources, vip4, "eth0"}, {sources, vip6, "eth0"}}
 	s.Set(want)
-	lab.Eventually(t, "the rules are in place", func() error { return is(s.Ready(vip4) && s.Ready(vip6), fmt.Sprint(s.Err())) })
+	lab.Eventually(t, "the rules are in place", func() error {
+		return is(s.Snapshot().Ready[vip4] && s.Snapshot().Ready[vip6], fmt.Sprint(s.Snapshot().Err))
+	})
 	seenAs(newFlows, vip4)
 	seenAs(newFlows, vip6)
 	seenAs(flow(b.host, lab.NetB.IP4(1)), lab.NetB.IP4(1)) // the host's own traffic
@@ -68,7 +71,7 @@ func TestSourceNAT(t *testing.T) {
 	seenAs(long, vip4)
 	seenAs(long, vip6)
 	s.Set(want[1:])
-	lab.Eventually(t, "the address is given up", func() error { return is(!s.Lingers(vip4), fmt.Sprint(s.Err())) })
+	lab.Eventually(t, "the address is given up", func() error { return is(!s.Snapshot().InUse[vip4], fmt.Sprint(s.Snapshot().Err)) })
 	seenAs(long, inside.IP4())
 	seenAs(long, vip6)
 }

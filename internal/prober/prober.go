@@ -16,7 +16,7 @@ import (
 	"github.com/vipd-project/vipd/internal/announce"
 	"github.com/vipd-project/vipd/internal/announce/arp"
 	"github.com/vipd-project/vipd/internal/diag"
-	"github.com/vipd-project/vipd/internal/netif"
+	"github.com/vipd-project/vipd/internal/netif/plumbing"
 	"github.com/vipd-project/vipd/internal/sys/wake"
 )
 
@@ -33,7 +33,7 @@ type Prober struct {
 
 	mu       sync.Mutex
 	verdicts map[announce.Address]*diag.Reason // nil while the address is free
-	served   []netif.Address
+	served   []plumbing.Address
 }
 
 var probing = &diag.Reason{Code: diag.Probing, Text: "asking whether another host has its address"}
@@ -61,7 +61,7 @@ func (p *Prober) Set(addresses []announce.Address) {
 
 // SetServed says which addresses this host has. The others are asked about
 // again and again: what was free may be taken while this host cannot hold it.
-func (p *Prober) SetServed(served []netif.Address) {
+func (p *Prober) SetServed(served []plumbing.Address) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if len(p.verdicts) > 0 && !slices.Equal(served, p.served) {

@@ -13,7 +13,7 @@ import (
 	"github.com/vipd-project/vipd/internal/announce"
 	"github.com/vipd-project/vipd/internal/announce/arp"
 	"github.com/vipd-project/vipd/internal/diag"
-	"github.com/vipd-project/vipd/internal/netif"
+	"github.com/vipd-project/vipd/internal/netif/plumbing"
 )
 
 type answers = map[netip.Addr]net.HardwareAddr
@@ -57,7 +57,7 @@ func TestAnAddressIsAskedAboutUntilThisHostServesIt(t *testing.T) {
 		later(false, "")
 		later(true, diag.AddressInUse)
 		later(false, "")
-		p.SetServed([]netif.Address{{Prefix: netip.PrefixFrom(web.Addr, 32), Link: web.Link}})
+		p.SetServed([]plumbing.Address{{Prefix: netip.PrefixFrom(web.Addr, 32), Link: web.Link}})
 		later(true, "")
 		if n := changes.Load(); n != 3 {
 			t.Errorf("told of %d changes, want 3", n)

@@ -3,12 +3,12 @@ package status_test
 import (
 	"testing"
 
+	"github.com/vipd-project/vipd/internal/elect/electtest"
 	"github.com/vipd-project/vipd/internal/status"
-	"github.com/vipd-project/vipd/internal/status/statustest"
 )
 
 func TestRole(t *testing.T) {
-	c := statustest.New("a")
+	c := electtest.New("a")
 	c.Fail("c")
 	for want, got := range map[string]string{
 		"holding web":                   status.Role(c.Reports["a"], true),

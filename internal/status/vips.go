@@ -2,6 +2,8 @@ package status
 
 import (
 	"fmt"
+	"maps"
+	"net/netip"
 	"slices"
 	"strings"
 	"time"
@@ -9,12 +11,13 @@ import (
 	"github.com/vipd-project/vipd/internal/api"
 	"github.com/vipd-project/vipd/internal/config"
 	"github.com/vipd-project/vipd/internal/diag"
+	"github.com/vipd-project/vipd/internal/elect"
 	"github.com/vipd-project/vipd/internal/record"
 )
 
 // VIPs describes every VIP that a live node has.
-func (c *Cluster) VIPs() []api.VIP {
-	rules, nodes, claimed := c.AllRules(), c.NodeNames(), c.claimed()
+func VIPs(c *elect.Cluster) []api.VIP {
+	rules, nodes, claimed := c.AllRules(), c.NodeNames(), claims(c)
 	successors := c.Successors(rules)
 	vips := make([]api.VIP, len(rules))
 	for i, rule := range rules {
@@ -27,21 +30,21 @@ func (c *Cluster) VIPs() []api.VIP {
 			v.Announce = append(v.Announce, string(method))
 		}
 		if !v.Anycast {
-			c.describeSeat(v, successors[v.Name])
+			describeSeat(c, v, successors[v.Name])
 		}
 		for _, node := range nodes {
-			candidate := c.candidate(v, rule, node)
+			candidate := candidacy(c, v, rule, node)
 			v.Candidates = append(v.Candidates, candidate)
 			v.Served = v.Served || c.Serves(node, v.Name)
 			if node == c.Node {
-				v.State, v.Reason = c.state(v, candidate), candidate.Reason.Text
+				v.State, v.Reason = state(c, v, candidate), candidate.Reason.Text
 			}
 		}
 	}
 	return vips
 }
 
-func (c *Cluster) describeSeat(v *api.VIP, successors []string) {
+func describeSeat(c *elect.Cluster, v *api.VIP, successors []string) {
 	v.Holder = c.Holder(v.Name)
 	if i := slices.IndexFunc(successors, func(node string) bool { return c.Unfit(node, v.Name) == nil }); i >= 0 {
 		v.Standby = successors[i]
@@ -54,7 +57,7 @@ func (c *Cluster) describeSeat(v *api.VIP, successors []string) {
 	}
 }
 
-func (c *Cluster) state(v *api.VIP, own api.Candidate) api.State {
+func state(c *elect.Cluster, v *api.VIP, own api.Candidate) api.State {
 	switch {
 	case c.Serves(c.Node, v.Name):
 		return api.Holding
@@ -66,25 +69,25 @@ func (c *Cluster) state(v *api.VIP, own api.Candidate) api.State {
 	return api.Standby
 }
 
-func (c *Cluster) candidate(v *api.VIP, rule *config.VIP, node string) api.Candidate {
+func candidacy(c *elect.Cluster, v *api.VIP, rule *config.VIP, node string) api.Candidate {
 	unfit := c.Unfit(node, v.Name)
 	candidate := api.Candidate{Node: node, Fit: unfit == nil}
 	switch {
 	case node == v.Holder:
-		candidate.Reason = c.whyHolds(v, unfit)
+		candidate.Reason = whyHolds(c, v, unfit)
 	case unfit != nil:
 		candidate.Reason = *unfit
 	case v.Anycast:
 		candidate.Reason = diag.Reason{Code: "anycast", Text: "every fit node announces it"}
 	case v.Holder == "":
-		candidate.Reason = c.whyUnheld(v.Name)
+		candidate.Reason = whyUnheld(c, v.Name)
 	default:
-		candidate.Reason = diag.Reason{Code: "standby", Text: c.whyStandby(v, rule, node)}
+		candidate.Reason = diag.Reason{Code: "standby", Text: whyStandby(c, v, rule, node)}
 	}
 	return candidate
 }
 
-func (c *Cluster) whyHolds(v *api.VIP, unfit *diag.Reason) diag.Reason {
+func whyHolds(c *elect.Cluster, v *api.VIP, unfit *diag.Reason) diag.Reason {
 	seat, st, own := c.Seats[v.Name], c.Standings[v.Name], v.Holder == c.Node
 	reason := func(code diag.Code, format string, args ...any) diag.Reason {
 		return diag.Reason{Code: code, Text: fmt.Sprintf(format, args...), Since: v.Since}
@@ -122,7 +125,7 @@ func quorum(seat *record.Seat) string {
 	return "two of " + strings.Join(seat.Witnesses, ", ") + " and etcd"
 }
 
-func (c *Cluster) whyStandby(v *api.VIP, rule *config.VIP, node string) string {
+func whyStandby(c *elect.Cluster, v *api.VIP, rule *config.VIP, node string) string {
 	text := "fit, but " + v.Holder + " holds it"
 	if v.Standby == node {
 		text = "fit, and next after " + v.Holder
@@ -146,7 +149,7 @@ func (c *Cluster) whyStandby(v *api.VIP, rule *config.VIP, node string) string {
 }
 
 // whyUnheld says why a fit node has not taken a VIP that nobody holds.
-func (c *Cluster) whyUnheld(vip string) diag.Reason {
+func whyUnheld(c *elect.Cluster, vip string) diag.Reason {
 	seat := c.Seats[vip]
 	switch {
 	case c.NameTaken:
@@ -162,8 +165,11 @@ func (c *Cluster) whyUnheld(vip string) diag.Reason {
 	return diag.Reason{Code: "taking-over", Text: "fit; a takeover is under way"}
 }
 
-// Stranded reports that a VIP's holder and all its witnesses are out of reach.
-func (c *Cluster) Stranded(vip string) bool {
-	seat := c.Seats[vip]
-	return seat != nil && len(seat.Witnesses) > 0 && !c.Alive(seat.Holder) && !slices.ContainsFunc(seat.Witnesses, c.Alive)
+// claims returns each VIP's claimed addresses, in order.
+func claims(c *elect.Cluster) map[string][]netip.Addr {
+	claimed := map[string][]netip.Addr{}
+	for _, addr := range slices.SortedFunc(maps.Keys(c.Claims), netip.Addr.Compare) {
+		claimed[c.Claims[addr].VIP] = append(claimed[c.Claims[addr].VIP], addr)
+	}
+	return claimed
 }

@@ -6,10 +6,11 @@ import (
 
 	"github.com/vipd-project/vipd/internal/api"
 	"github.com/vipd-project/vipd/internal/diag"
+	"github.com/vipd-project/vipd/internal/elect"
 )
 
 // Warnings lists what is wrong with the election, given the result of VIPs.
-func (c *Cluster) Warnings(vips []api.VIP) []diag.Warning {
+func Warnings(c *elect.Cluster, vips []api.VIP) []diag.Warning {
 	var warnings []diag.Warning
 	if c.NameTaken {
 		warnings = append(warnings, diag.Warning{
@@ -18,11 +19,11 @@ func (c *Cluster) Warnings(vips []api.VIP) []diag.Warning {
 		})
 	}
 	for _, node := range c.NodeNames() {
-		warnings = append(warnings, c.nodeWarnings(node)...)
+		warnings = append(warnings, nodeWarnings(c, node)...)
 	}
 	var unwanted []string
 	for _, v := range vips {
-		warnings = append(warnings, c.vipWarnings(v)...)
+		warnings = append(warnings, vipWarnings(c, v)...)
 		if !v.Served && !anyFit(v) {
 			unwanted = append(unwanted, v.Name)
 		}
@@ -47,7 +48,7 @@ func only(names []string) string {
 	return names[0]
 }
 
-func (c *Cluster) nodeWarnings(node string) (warnings []diag.Warning) {
+func nodeWarnings(c *elect.Cluster, node string) (warnings []diag.Warning) {
 	if !c.Alive(node) {
 		return []diag.Warning{{
 			Code: diag.NodeDown, Message: node + " is down", Since: c.Died[node],
@@ -78,7 +79,7 @@ func (c *Cluster) nodeWarnings(node string) (warnings []diag.Warning) {
 	return warnings
 }
 
-func (c *Cluster) vipWarnings(v api.VIP) (warnings []diag.Warning) {
+func vipWarnings(c *elect.Cluster, v api.VIP) (warnings []diag.Warning) {
 	warn := func(code diag.Code, fix, format string, args ...any) {
 		warnings = append(warnings, diag.Warning{Code: code, Message: fmt.Sprintf(format, args...), Fix: fix, VIP: v.Name})
 	}
@@ -90,7 +91,7 @@ func (c *Cluster) vipWarnings(v api.VIP) (warnings []diag.Warning) {
 		warn(diag.UnknownFormat, "upgrade this node", "the seat of %s is in a format that this release does not know", v.Name)
 	case c.Stranded(v.Name) && anyFit(v):
 		warn(diag.Stranded, "start one of them; if all are known to be dead, run vipctl takeover --force "+v.Name,
-			"%s is not taken over: %s", v.Name, c.whyUnheld(v.Name).Text)
+			"%s is not taken over: %s", v.Name, whyUnheld(c, v.Name).Text)
 	}
 	for _, addr := range v.Addresses {
 		if claim := c.Claims[addr]; claim != nil && claim.VIP != v.Name && !v.Anycast {

@@ -13,6 +13,7 @@ import (
 	"github.com/vipd-project/vipd/internal/api"
 	"github.com/vipd-project/vipd/internal/config"
 	"github.com/vipd-project/vipd/internal/diag"
+	"github.com/vipd-project/vipd/internal/elect"
 	"github.com/vipd-project/vipd/internal/record"
 	"github.com/vipd-project/vipd/internal/status"
 )
@@ -33,7 +34,7 @@ func (s *Steerer) Move(ctx context.Context, req api.MoveRequest) (api.Move, erro
 	case move.To == "":
 		return move, fmt.Errorf("no other node can hold %s: %s", req.VIP, obstacles(c, req.VIP, move.From))
 	case move.To == move.From:
-		_, err = s.await(ctx, func(c *status.Cluster) error { return arrived(c, move, 0) })
+		_, err = s.await(ctx, func(c *elect.Cluster) error { return arrived(c, move, 0) })
 		return move, err
 	}
 	if err := knownNode(c, move.To); err != nil {
@@ -46,7 +47,7 @@ func (s *Steerer) Move(ctx context.Context, req api.MoveRequest) (api.Move, erro
 }
 
 // standby returns the best-placed other node that is fit, or "".
-func standby(c *status.Cluster, vip string) string {
+func standby(c *elect.Cluster, vip string) string {
 	// A node that the last move displaced is fit before it campaigns again.
 	for _, node := range slices.Concat(c.Successors([]*config.VIP{c.Rules(vip)})[vip], c.NodeNames()) {
 		if node != c.Holder(vip) && c.Unfit(node, vip) == nil {
@@ -57,7 +58,7 @@ func standby(c *status.Cluster, vip string) string {
 }
 
 // hindrance is Unfit, with the silence that comes before a dead node's session lapses.
-func hindrance(c *status.Cluster, node, vip string) *diag.Reason {
+func hindrance(c *elect.Cluster, node, vip string) *diag.Reason {
 	unfit := c.Unfit(node, vip)
 	if unfit == nil && c.Silent(node) {
 		return &diag.Reason{Code: diag.Down, Text: "it does not answer beats"}
@@ -66,7 +67,7 @@ func hindrance(c *status.Cluster, node, vip string) *diag.Reason {
 }
 
 // obstacles says what keeps each node but one from a VIP.
-func obstacles(c *status.Cluster, vip, except string) string {
+func obstacles(c *elect.Cluster, vip, except string) string {
 	var texts []string
 	for _, node := range c.NodeNames() {
 		if unfit := hindrance(c, node, vip); node != except && unfit != nil {
@@ -96,7 +97,7 @@ func (s *Steerer) Rebalance(ctx context.Context) (api.Moves, error) {
 	return api.Moves{Moves: moves}, s.request(ctx, c, moves, record.Rebalanced)
 }
 
-func allQueued(c *status.Cluster) error {
+func allQueued(c *elect.Cluster) error {
 	for _, vip := range c.VIPNames() {
 		for node := range c.Members {
 			queued := slices.ContainsFunc(c.Campaigns[vip], func(k *record.Campaign) bool { return k.Node == node })
@@ -109,7 +110,7 @@ func allQueued(c *status.Cluster) error {
 }
 
 // request asks the holders for moves, and waits until the new holders answer.
-func (s *Steerer) request(ctx context.Context, c *status.Cluster, moves []api.Move, cause record.Cause) error {
+func (s *Steerer) request(ctx context.Context, c *elect.Cluster, moves []api.Move, cause record.Cause) error {
 	// The requests hang on a lease of their own, so that none is obeyed after we have given up.
 	const leaseSeconds = 60
 	client := s.Store.Client()
@@ -134,7 +135,7 @@ func (s *Steerer) request(ctx context.Context, c *status.Cluster, moves []api.Mo
 	if err := s.commit(ctx, ops...); err != nil {
 		return err
 	}
-	_, err = s.await(ctx, func(c *status.Cluster) error {
+	_, err = s.await(ctx, func(c *elect.Cluster) error {
 		for i, m := range moves {
 			if err := arrived(c, m, terms[i]); err != nil {
 				return err
@@ -145,7 +146,7 @@ func (s *Steerer) request(ctx context.Context, c *status.Cluster, moves []api.Mo
 	return err
 }
 
-func arrived(c *status.Cluster, m api.Move, term uint64) error {
+func arrived(c *elect.Cluster, m api.Move, term uint64) error {
 	holder, seat := c.Holder(m.VIP), c.Seats[m.VIP]
 	switch unfit := c.Unfit(m.To, m.VIP); {
 	case c.Serves(m.To, m.VIP):
@@ -174,7 +175,7 @@ func (s *Steerer) Takeover(ctx context.Context, req api.TakeoverRequest) (api.Mo
 	if err := s.Force(req.VIP); err != nil {
 		return move, err
 	}
-	_, err := s.await(ctx, func(c *status.Cluster) error {
+	_, err := s.await(ctx, func(c *elect.Cluster) error {
 		holder := c.Holder(req.VIP)
 		switch {
 		case c.Serves(c.Node, req.VIP):

@@ -11,12 +11,12 @@ import (
 
 	"github.com/vipd-project/vipd/internal/api"
 	"github.com/vipd-project/vipd/internal/diag"
+	"github.com/vipd-project/vipd/internal/elect"
 	"github.com/vipd-project/vipd/internal/record"
-	"github.com/vipd-project/vipd/internal/status"
 )
 
 // node returns the cluster as it is now, and the node meant: this one, if none is named.
-func (s *Steerer) node(ctx context.Context, name string) (*status.Cluster, string, error) {
+func (s *Steerer) node(ctx context.Context, name string) (*elect.Cluster, string, error) {
 	c, err := s.current(ctx)
 	if err != nil {
 		return nil, "", err
@@ -38,7 +38,7 @@ func (s *Steerer) Drain(ctx context.Context, req api.DrainRequest) (api.Moves, e
 		// A busy node is silent for a moment, and a dead one for good.
 		moment, cancel := context.WithTimeout(ctx, settling)
 		defer cancel()
-		if c, err = s.await(moment, func(c *status.Cluster) error { return spared(c, node) }); err != nil {
+		if c, err = s.await(moment, func(c *elect.Cluster) error { return spared(c, node) }); err != nil {
 			return api.Moves{}, spared(c, node) // without "gave up waiting"
 		}
 	}
@@ -61,7 +61,7 @@ func (s *Steerer) Drain(ctx context.Context, req api.DrainRequest) (api.Moves, e
 			return s.Drain(ctx, req)
 		}
 	}
-	_, err = s.await(ctx, func(c *status.Cluster) error { return drained(c, node, result.Moves, req.Force) })
+	_, err = s.await(ctx, func(c *elect.Cluster) error { return drained(c, node, result.Moves, req.Force) })
 	if err != nil && fresh && !req.Force {
 		return result, s.undoDrain(ctx, node, err)
 	}
@@ -78,7 +78,7 @@ func (s *Steerer) undoDrain(ctx context.Context, node string, cause error) error
 }
 
 // spared returns nil if each VIP that the node could hold has another node to go to.
-func spared(c *status.Cluster, node string) error {
+func spared(c *elect.Cluster, node string) error {
 	for _, vip := range c.VIPNames() {
 		if c.Unfit(node, vip) != nil || fitElsewhere(c, vip, node) {
 			continue
@@ -92,7 +92,7 @@ func spared(c *status.Cluster, node string) error {
 	return nil
 }
 
-func fitElsewhere(c *status.Cluster, vip, except string) bool {
+func fitElsewhere(c *elect.Cluster, vip, except string) bool {
 	return slices.ContainsFunc(c.NodeNames(), func(node string) bool {
 		unfit := hindrance(c, node, vip)
 		// A node that is held back takes a VIP that nobody else will.
@@ -101,7 +101,7 @@ func fitElsewhere(c *status.Cluster, vip, except string) bool {
 }
 
 // drained returns nil once the node serves nothing, and notes where its VIPs went.
-func drained(c *status.Cluster, node string, moves []api.Move, force bool) error {
+func drained(c *elect.Cluster, node string, moves []api.Move, force bool) error {
 	for _, m := range moves {
 		if !force && !fitElsewhere(c, m.VIP, node) && (c.Holder(m.VIP) == node || !c.Serves(c.Holder(m.VIP), m.VIP)) {
 			return failure{fmt.Errorf("no other node took %s: %s", m.VIP, obstacles(c, m.VIP, node))}
@@ -132,7 +132,7 @@ func (s *Steerer) Resume(ctx context.Context, req api.NodeRequest) (api.Moves, e
 	if err := s.commit(ctx, clientv3.OpDelete(s.drainKey(node))); err != nil {
 		return result, err
 	}
-	_, err = s.await(ctx, func(c *status.Cluster) error {
+	_, err = s.await(ctx, func(c *elect.Cluster) error {
 		r := c.Report(node)
 		if c.Drains[node] != nil || c.Alive(node) && r != nil && slices.ContainsFunc(r.Unfit, func(u record.Unfit) bool { return u.Code == diag.Drained }) {
 			return fmt.Errorf("%s has not resumed yet", node)
@@ -168,7 +168,7 @@ func (s *Steerer) Forget(ctx context.Context, name string, erase func(node strin
 	if err := erase(node, c.Report(node).VIPs()); err != nil {
 		return err
 	}
-	_, err = s.await(ctx, func(c *status.Cluster) error {
+	_, err = s.await(ctx, func(c *elect.Cluster) error {
 		if c.Reports[node] != nil && !c.Alive(node) {
 			return fmt.Errorf("%s has not caught up with etcd", c.Node)
 		}

@@ -11,7 +11,7 @@ import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 
 	"github.com/vipd-project/vipd/internal/api"
-	"github.com/vipd-project/vipd/internal/status"
+	"github.com/vipd-project/vipd/internal/elect"
 	"github.com/vipd-project/vipd/internal/store"
 )
 
@@ -26,13 +26,13 @@ const (
 type Steerer struct {
 	Store *store.Store
 	// Look returns what is known now, and a channel that is closed when that may have changed.
-	Look func() (*status.Cluster, <-chan struct{})
+	Look func() (*elect.Cluster, <-chan struct{})
 	// Force is elect.Machine.Force.
 	Force func(vip string) error
 }
 
 // await waits until pending returns nil. If ctx ends first, it returns pending's last error.
-func (s *Steerer) await(ctx context.Context, pending func(*status.Cluster) error) (*status.Cluster, error) {
+func (s *Steerer) await(ctx context.Context, pending func(*elect.Cluster) error) (*elect.Cluster, error) {
 	// Some of what is known changes with time alone.
 	tick := time.NewTicker(200 * time.Millisecond)
 	defer tick.Stop()
@@ -59,14 +59,14 @@ type failure struct{ error }
 
 // current returns the cluster once this node has seen every write made before the
 // call, and has heard from every member.
-func (s *Steerer) current(ctx context.Context) (*status.Cluster, error) {
+func (s *Steerer) current(ctx context.Context) (*elect.Cluster, error) {
 	ctx, cancel := context.WithTimeout(ctx, etcdPatience)
 	defer cancel()
 	resp, err := s.Store.Client().Get(ctx, s.Store.Prefix(), append(clientv3.WithLastRev(), clientv3.WithKeysOnly())...)
 	if err != nil {
 		return nil, fmt.Errorf("nothing can change while etcd is out of reach: %w", s.Store.Explain(err))
 	}
-	_, err = s.await(ctx, func(c *status.Cluster) error {
+	_, err = s.await(ctx, func(c *elect.Cluster) error {
 		if !c.Listed || len(resp.Kvs) > 0 && c.Revision < resp.Kvs[0].ModRevision {
 			return fmt.Errorf("%s has not caught up with etcd", c.Node)
 		}
@@ -76,7 +76,7 @@ func (s *Steerer) current(ctx context.Context) (*status.Cluster, error) {
 		return nil, err
 	}
 	// A node says what it can hold a moment after it joins. One that never does counts as unfit.
-	c, _ := s.await(ctx, func(c *status.Cluster) error {
+	c, _ := s.await(ctx, func(c *elect.Cluster) error {
 		for node := range c.Members {
 			if c.Report(node) == nil {
 				return fmt.Errorf("%s has only just started", node)
@@ -97,7 +97,7 @@ func (s *Steerer) commit(ctx context.Context, ops ...clientv3.Op) error {
 	return nil
 }
 
-func knownNode(c *status.Cluster, node string) error {
+func knownNode(c *elect.Cluster, node string) error {
 	if names := c.NodeNames(); !slices.Contains(names, node) {
 		return fmt.Errorf("there is no node %q; the nodes are %s", node, api.Few(names))
 	}
@@ -105,7 +105,7 @@ func knownNode(c *status.Cluster, node string) error {
 }
 
 // KnownVIP returns an error that names the VIPs if this is not one of them.
-func KnownVIP(c *status.Cluster, vip string) error {
+func KnownVIP(c *elect.Cluster, vip string) error {
 	if names := c.VIPNames(); len(names) == 0 {
 		return fmt.Errorf("there is no VIP %q, nor any other", vip)
 	} else if !slices.Contains(names, vip) {
@@ -114,7 +114,7 @@ func KnownVIP(c *status.Cluster, vip string) error {
 	return nil
 }
 
-func electedVIP(c *status.Cluster, vip string) error {
+func electedVIP(c *elect.Cluster, vip string) error {
 	if c.Rules(vip).Anycast {
 		return fmt.Errorf("%s is anycast and has no holder; use vipctl drain to take a node out", vip)
 	}

@@ -12,15 +12,14 @@ import (
 
 	"github.com/vipd-project/vipd/internal/api"
 	"github.com/vipd-project/vipd/internal/elect"
+	"github.com/vipd-project/vipd/internal/elect/electtest"
 	"github.com/vipd-project/vipd/internal/record"
-	"github.com/vipd-project/vipd/internal/status"
-	"github.com/vipd-project/vipd/internal/status/statustest"
 	"github.com/vipd-project/vipd/internal/store/storetest"
 	"github.com/vipd-project/vipd/internal/sys/testkit"
 )
 
 type (
-	cluster = statustest.Cluster
+	cluster = electtest.Cluster
 	command func(context.Context, *Steerer) (any, error)
 )
 
@@ -90,10 +89,10 @@ func TestCommands(t *testing.T) {
 			if _, err := etcd.Client().Delete(ctx, etcd.Prefix(), clientv3.WithPrefix()); err != nil {
 				t.Fatal(err)
 			}
-			c, react := statustest.New("a"), tc.react
+			c, react := electtest.New("a"), tc.react
 			c.Revision = math.MaxInt32
 			tc.before(c)
-			result, err := tc.run(ctx, &Steerer{Store: etcd, Look: func() (*status.Cluster, <-chan struct{}) {
+			result, err := tc.run(ctx, &Steerer{Store: etcd, Look: func() (*elect.Cluster, <-chan struct{}) {
 				if written := records() > 0; written && tc.react == nil {
 					t.Fatal("it wrote before it checked")
 				} else if written && react != nil {
@@ -113,22 +112,22 @@ func TestCommands(t *testing.T) {
 }
 
 func TestGivingUpSaysWhatWasAwaited(t *testing.T) {
-	c := statustest.New("a")
-	s := &Steerer{Look: func() (*status.Cluster, <-chan struct{}) { return c.Cluster, nil }}
+	c := electtest.New("a")
+	s := &Steerer{Look: func() (*elect.Cluster, <-chan struct{}) { return c.Cluster, nil }}
 	ctx, cancel := context.WithCancel(t.Context())
 	cancel()
-	_, err := s.await(ctx, func(c *status.Cluster) error { return arrived(c, api.Move{VIP: "web", To: "b"}, 1) })
+	_, err := s.await(ctx, func(c *elect.Cluster) error { return arrived(c, api.Move{VIP: "web", To: "b"}, 1) })
 	if want := "gave up waiting: web stays on a, which gets no answer from b"; fmt.Sprint(err) != want {
 		t.Errorf("got %v", err)
 	}
 }
 
 func TestCommandsWaitForANodeThatHasJustJoined(t *testing.T) {
-	c, looks := statustest.New("a"), 0
+	c, looks := electtest.New("a"), 0
 	c.Revision = math.MaxInt32
 	report := c.Reports["b"]
 	delete(c.Reports, "b")
-	s := &Steerer{Store: storetest.New(t), Look: func() (*status.Cluster, <-chan struct{}) {
+	s := &Steerer{Store: storetest.New(t), Look: func() (*elect.Cluster, <-chan struct{}) {
 		if looks++; looks == 3 {
 			c.Reports["b"] = report
 		}

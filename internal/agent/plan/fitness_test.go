@@ -10,13 +10,13 @@ import (
 	"github.com/vipd-project/vipd/internal/config"
 	"github.com/vipd-project/vipd/internal/diag"
 	"github.com/vipd-project/vipd/internal/elect"
+	"github.com/vipd-project/vipd/internal/elect/electtest"
 	"github.com/vipd-project/vipd/internal/health"
 	"github.com/vipd-project/vipd/internal/netif"
 	"github.com/vipd-project/vipd/internal/record"
-	"github.com/vipd-project/vipd/internal/status/statustest"
 )
 
-var addr = statustest.Address
+var addr = electtest.Address
 
 func code(r *diag.Reason) diag.Code {
 	if r == nil {
@@ -119,7 +119,7 @@ func TestAReportSaysEachReasonOnce(t *testing.T) {
 }
 
 func TestAPeerAddressIsOwnedOnlyIfItsNodeRefusesTheVIP(t *testing.T) {
-	c := statustest.New("a")
+	c := electtest.New("a")
 	c.Reports["b"].Address = netip.AddrPortFrom(addr, 1)
 	c.Fail("b")
 	if owned := Owned(c.Cluster); len(owned) > 0 {

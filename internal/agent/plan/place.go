@@ -10,10 +10,11 @@ import (
 	"github.com/vipd-project/vipd/internal/diag"
 	"github.com/vipd-project/vipd/internal/elect"
 	"github.com/vipd-project/vipd/internal/netif"
+	"github.com/vipd-project/vipd/internal/netif/plumbing"
 )
 
 // Placement says where each of a VIP's addresses goes.
-type Placement map[netip.Addr]netif.Address
+type Placement map[netip.Addr]plumbing.Address
 
 // Resolver finds an address's link, as netif.Links.Resolve does.
 type Resolver func(addr netip.Addr, link string, routed bool) (string, error)
@@ -36,7 +37,7 @@ func Place(rules *config.VIP, addresses []config.Address, resolve Resolver, old 
 			link = old[addr].Link
 		}
 		if link != "" {
-			placed[addr] = netif.Address{Prefix: address.Prefix, Link: link, Anycast: rules.Anycast}
+			placed[addr] = plumbing.Address{Prefix: address.Prefix, Link: link, Anycast: rules.Anycast}
 		}
 	}
 	return v, placed

@@ -6,8 +6,8 @@ import (
 	"slices"
 
 	"github.com/vipd-project/vipd/internal/diag"
+	"github.com/vipd-project/vipd/internal/elect"
 	"github.com/vipd-project/vipd/internal/record"
-	"github.com/vipd-project/vipd/internal/status"
 )
 
 // Group sorts the VIPs for a node's report: those without a reason, and the rest
@@ -34,7 +34,7 @@ func Group(reasons map[string]*diag.Reason) (fit []string, unfit []record.Unfit)
 // Owned returns a reason for each VIP that has another node's peer address. That
 // node must also refuse the VIP as its own: one that merely reaches etcd from a
 // VIP must not stop the others from succeeding it.
-func Owned(c *status.Cluster) map[string]diag.Reason {
+func Owned(c *elect.Cluster) map[string]diag.Reason {
 	owned := map[string]diag.Reason{}
 	for node := range c.Members {
 		report := c.Report(node)

@@ -6,7 +6,7 @@ import (
 
 	"github.com/vipd-project/vipd/internal/config"
 	"github.com/vipd-project/vipd/internal/diag"
-	"github.com/vipd-project/vipd/internal/status"
+	"github.com/vipd-project/vipd/internal/elect"
 )
 
 // FirstTurn is how long the first candidate alone tries to get a VIP an address.
@@ -22,7 +22,7 @@ func Supplies(v *config.VIP) bool { return v.Resolve != "" || v.DHCP != nil }
 // those that it holds and, if it is the first by name, those that no live node
 // does. An answer that no node can use must still be followed to the next.
 // Where the first gets no answer in time, the others try as well.
-func Tending(c *status.Cluster) map[string]bool {
+func Tending(c *elect.Cluster) map[string]bool {
 	tend := map[string]bool{}
 	for name, want := range c.Known {
 		if !Supplies(want.Config) || !c.Listed {

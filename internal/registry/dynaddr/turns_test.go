@@ -5,12 +5,12 @@ import (
 	"time"
 
 	"github.com/vipd-project/vipd/internal/diag"
+	"github.com/vipd-project/vipd/internal/elect/electtest"
 	"github.com/vipd-project/vipd/internal/record"
-	"github.com/vipd-project/vipd/internal/status/statustest"
 )
 
 func TestWhoTendsASource(t *testing.T) {
-	type cluster = statustest.Cluster
+	type cluster = electtest.Cluster
 	without := func(d time.Duration) func(cluster) {
 		return func(c cluster) {
 			c.Seat("", record.Vacant)
@@ -31,7 +31,7 @@ func TestWhoTendsASource(t *testing.T) {
 	} {
 		var got string
 		for _, node := range []string{"a", "b", "c"} {
-			c := statustest.New(node)
+			c := electtest.New(node)
 			c.Known["web"].Config.Resolve = "api.example"
 			if story.change(c); Tending(c.Cluster)["web"] {
 				got += node

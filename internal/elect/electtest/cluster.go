@@ -1,5 +1,5 @@
-// Package statustest has a healthy cluster for tests to spoil.
-package statustest
+// Package electtest has a healthy cluster for tests to spoil.
+package electtest
 
 import (
 	"net/netip"
@@ -9,20 +9,19 @@ import (
 	"github.com/vipd-project/vipd/internal/diag"
 	"github.com/vipd-project/vipd/internal/elect"
 	"github.com/vipd-project/vipd/internal/record"
-	"github.com/vipd-project/vipd/internal/status"
 )
 
 // Address is that of the VIP web.
 var Address = netip.MustParseAddr("192.0.2.100")
 
 // Cluster can be changed in the ways that faults change a real one.
-type Cluster struct{ *status.Cluster }
+type Cluster struct{ *elect.Cluster }
 
 // New returns the nodes a, b and c, seen from one of them. All are fit for web,
 // which a holds in term 1 with the others as witnesses.
 func New(self string) Cluster {
 	stored := record.Stored{V: 1}
-	c := Cluster{&status.Cluster{
+	c := Cluster{&elect.Cluster{
 		Snapshot: &elect.Snapshot{
 			View: elect.View{
 				Members: map[string]*record.Member{}, Reports: map[string]*record.Report{}, Drains: map[string]*record.Drain{},

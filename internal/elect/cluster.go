@@ -1,29 +1,24 @@
-// Package status turns what the election knows into answers for people: who
-// holds what, since when, and what keeps each other node from it. It is pure.
-package status
+package elect
 
 import (
 	"cmp"
 	"maps"
-	"net/netip"
 	"slices"
 	"time"
 
-	"github.com/vipd-project/vipd/internal/api"
 	"github.com/vipd-project/vipd/internal/config"
 	"github.com/vipd-project/vipd/internal/diag"
-	"github.com/vipd-project/vipd/internal/elect"
 	"github.com/vipd-project/vipd/internal/record"
 )
 
 // Cluster is everything that one node knows at one moment.
 type Cluster struct {
-	*elect.Snapshot
+	*Snapshot
 	Time time.Time
 	// Own is this node's report, which is newer than its copy in etcd.
 	Own *record.Report
 	// Known are the VIPs that this node has, by name.
-	Known map[string]*elect.Want
+	Known map[string]*Want
 	// Died is when this node saw each dead one go, if it did.
 	Died map[string]time.Time
 }
@@ -114,7 +109,7 @@ func (c *Cluster) Unfit(node, vip string) *diag.Reason {
 	case !c.Alive(node):
 		return &diag.Reason{Code: diag.Down, Text: "vipd is not running there, or cannot reach etcd", Since: c.Died[node]}
 	case c.Drains[node] != nil:
-		return elect.Barrier(node, nil, c.Drains[node])
+		return Barrier(node, nil, c.Drains[node])
 	case r == nil:
 		return &diag.Reason{Code: diag.Starting, Text: "it has only just started"}
 	}
@@ -152,79 +147,6 @@ func (c *Cluster) Silent(node string) bool {
 	return c.Peers[node].Silent && !c.Peers[node].Blocked
 }
 
-// Deaths returns the value for Died, given the nodes as they were last time.
-func (c *Cluster) Deaths(before []api.Node) map[string]time.Time {
-	died := map[string]time.Time{}
-	for _, n := range before {
-		switch {
-		case c.Alive(n.Name):
-		case n.Alive:
-			died[n.Name] = c.Time
-		default:
-			died[n.Name] = n.LastSeen
-		}
-	}
-	return died
-}
-
-// Nodes describes every known node.
-func (c *Cluster) Nodes() []api.Node {
-	held := map[string][]string{}
-	for _, vip := range slices.Sorted(maps.Keys(c.Standings)) {
-		holder := c.Holder(vip)
-		held[holder] = append(held[holder], vip)
-	}
-	var nodes []api.Node
-	for _, name := range c.NodeNames() {
-		n := api.Node{
-			Name: name, Alive: c.Alive(name), Drained: c.Drains[name] != nil,
-			VIPs: held[name], BeatLatency: api.Duration(c.Peers[name].Latency),
-		}
-		if r := c.Report(name); r != nil {
-			n.Version, n.PeerAddress, n.Config = r.Version, r.Address, r.Digest
-		}
-		if member := c.Members[name]; member != nil && name != c.Node {
-			n.PeerAddress = member.Address
-		}
-		switch {
-		case name == c.Node || c.Peers[name].Heard:
-			n.LastSeen = c.Time
-		case n.Alive && c.Confirmed:
-			n.LastSeen = c.Time.Add(-c.Age)
-		default:
-			n.LastSeen = c.Died[name]
-		}
-		nodes = append(nodes, n)
-	}
-	return nodes
-}
-
-// Events returns the recent moves of one VIP, or with "" of all, the oldest first.
-func (c *Cluster) Events(vip string) []api.Event {
-	var moves []*record.Move
-	for _, name := range slices.Sorted(maps.Keys(c.History)) {
-		if vip == "" || vip == name {
-			moves = append(moves, c.History[name]...)
-		}
-	}
-	// By revision, because the times come from different nodes' clocks.
-	slices.SortStableFunc(moves, func(a, b *record.Move) int { return cmp.Compare(a.Revision, b.Revision) })
-	events := make([]api.Event, len(moves))
-	for i, m := range moves {
-		events[i] = api.Event{Time: m.At, VIP: m.VIP, From: m.From, To: m.To, Cause: string(m.Cause), Detail: m.Detail, Term: m.Term}
-	}
-	return events
-}
-
-// claimed returns each VIP's claimed addresses, in order.
-func (c *Cluster) claimed() map[string][]netip.Addr {
-	claimed := map[string][]netip.Addr{}
-	for _, addr := range slices.SortedFunc(maps.Keys(c.Claims), netip.Addr.Compare) {
-		claimed[c.Claims[addr].VIP] = append(claimed[c.Claims[addr].VIP], addr)
-	}
-	return claimed
-}
-
 // Holdable returns the VIPs that some live node has and is listed for, fit or not.
 func (c *Cluster) Holdable() map[string]bool {
 	holdable := map[string]bool{}
@@ -237,4 +159,25 @@ func (c *Cluster) Holdable() map[string]bool {
 		}
 	}
 	return holdable
+}
+
+// Stranded reports that a VIP's holder and all its witnesses are out of reach.
+func (c *Cluster) Stranded(vip string) bool {
+	seat := c.Seats[vip]
+	return seat != nil && len(seat.Witnesses) > 0 && !c.Alive(seat.Holder) && !slices.ContainsFunc(seat.Witnesses, c.Alive)
+}
+
+// Deaths returns the value for Died, given the cluster as it was last time.
+func (c *Cluster) Deaths(before *Cluster) map[string]time.Time {
+	died := map[string]time.Time{}
+	for _, node := range before.NodeNames() {
+		switch {
+		case c.Alive(node):
+		case before.Alive(node):
+			died[node] = c.Time
+		default:
+			died[node] = before.Died[node]
+		}
+	}
+	return died
 }

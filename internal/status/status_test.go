@@ -2,21 +2,23 @@ package status_test
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/vipd-project/vipd/internal/elect"
+	"github.com/vipd-project/vipd/internal/elect/electtest"
 	"github.com/vipd-project/vipd/internal/record"
-	"github.com/vipd-project/vipd/internal/status/statustest"
+	"github.com/vipd-project/vipd/internal/status"
 )
 
-type cluster = statustest.Cluster
+type cluster = electtest.Cluster
 
 // summary gives web's state here, its holder and standby, each node's reason, and the warnings.
 func summary(c cluster) string {
-	vips := c.VIPs()
+	vips := status.VIPs(c.Cluster)
 	if len(vips) == 0 {
 		return "no VIP"
 	}
@@ -25,7 +27,7 @@ func summary(c cluster) string {
 	for _, candidate := range v.Candidates {
 		reasons = append(reasons, string(candidate.Reason.Code))
 	}
-	for _, w := range c.Warnings(vips) {
+	for _, w := range status.Warnings(c.Cluster, vips) {
 		warnings = append(warnings, string(w.Code))
 	}
 	return fmt.Sprintf("%s served=%v %s>%s %v %v", v.State, v.Served, v.Holder, v.Standby, reasons, warnings)
@@ -77,7 +79,7 @@ func TestWhoAndWhy(t *testing.T) {
 			"standby served=false >a [unknown-format unknown-format unknown-format] [unknown-format]",
 		},
 		{
-			"another VIP's address", "a", func(c cluster) { c.Claims[statustest.Address].VIP = "old" },
+			"another VIP's address", "a", func(c cluster) { c.Claims[electtest.Address].VIP = "old" },
 			"holding served=true a>b [first-holder standby standby] [address-claimed]",
 		},
 		{"a third vote", "c", lacksWeb, "unfit served=true a>b [first-holder standby not-configured] []"},
@@ -87,7 +89,7 @@ func TestWhoAndWhy(t *testing.T) {
 		},
 		{"removed while a node was dead", "c", func(c cluster) { lacksWeb(c); c.Kill("a", "b"); clear(c.Claims) }, "no VIP"},
 	} {
-		c := statustest.New(tc.self)
+		c := electtest.New(tc.self)
 		tc.spoil(c)
 		if got := summary(c); got != tc.want {
 			t.Errorf("%s:\n got %s\nwant %s", tc.name, got, tc.want)
@@ -96,11 +98,11 @@ func TestWhoAndWhy(t *testing.T) {
 }
 
 func TestWhyAPreferredNodeWaits(t *testing.T) {
-	c := statustest.New("a")
+	c := electtest.New("a")
 	rules := c.Known["web"].Config
 	expect := func(want string) {
 		t.Helper()
-		if got := c.VIPs()[0].Candidates[2].Reason.Text; !strings.Contains(got, want) {
+		if got := status.VIPs(c.Cluster)[0].Candidates[2].Reason.Text; !strings.Contains(got, want) {
 			t.Errorf("got %q, want %q", got, want)
 		}
 	}
@@ -113,14 +115,15 @@ func TestWhyAPreferredNodeWaits(t *testing.T) {
 }
 
 func TestATimeOfDeathLastsUntilTheNodeReturns(t *testing.T) {
-	c := statustest.New("a")
+	c := electtest.New("a")
 	member := c.Members["c"]
 	turn := func(change func()) time.Time {
-		before := c.Nodes()
+		before, snapshot := *c.Cluster, *c.Snapshot
+		before.Snapshot, snapshot.Members = &snapshot, maps.Clone(c.Members)
 		c.Time = c.Time.Add(time.Minute)
 		change()
-		c.Died = c.Deaths(before)
-		return c.Nodes()[2].LastSeen
+		c.Died = c.Deaths(&before)
+		return status.Nodes(c.Cluster)[2].LastSeen
 	}
 	died := turn(func() { c.Kill("c") })
 	if later := turn(func() {}); died.IsZero() || !later.Equal(died) {
@@ -132,14 +135,14 @@ func TestATimeOfDeathLastsUntilTheNodeReturns(t *testing.T) {
 }
 
 func TestHistoryGoesByRevisionNotByClock(t *testing.T) {
-	c := statustest.New("a")
+	c := electtest.New("a")
 	move := func(vip string, revision int64) *record.Move {
 		return &record.Move{Stored: record.Stored{Revision: revision}, VIP: vip, Why: record.Why{At: c.Time.Add(-time.Duration(revision))}}
 	}
 	c.History = map[string][]*record.Move{"db": {move("db", 2)}, "web": {move("web", 1), move("web", 3)}}
 	for vip, want := range map[string][]string{"": {"web", "db", "web"}, "db": {"db"}} {
 		var got []string
-		for _, e := range c.Events(vip) {
+		for _, e := range status.Events(c.Cluster, vip) {
 			got = append(got, e.VIP)
 		}
 		if !slices.Equal(got, want) {

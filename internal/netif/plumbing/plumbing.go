@@ -1,0 +1,56 @@
+// Package plumbing is what netif is asked for and what it reports, as plain
+// data, so that deciding code can use them without linking the kernel's side.
+package plumbing
+
+import "net/netip"
+
+// Address is an address to be plumbed.
+type Address struct {
+	Prefix  netip.Prefix // host bits are kept
+	Link    string
+	Anycast bool // has no fence, so may outlast a restart of the daemon
+}
+
+// Placement is how an address stands.
+type Placement struct {
+	Placed bool
+	// Restored rises each time that the network should hear of the address
+	// again: it was put back, or its link's carrier or hardware address changed.
+	Restored uint64
+	Err      error // why it is not placed; tried again each second
+}
+
+// Snapshot is the state of all addresses at one moment.
+type Snapshot struct {
+	Placements map[Address]Placement
+	Wanted     map[netip.Addr]bool // false: on its way out
+	Asked      map[netip.Addr]bool // by the last Set, which may not have been taken up
+}
+
+// Of returns how a stands: the zero Placement until a Set with it is taken up.
+func (s Snapshot) Of(a Address) Placement { return s.Placements[a] }
+
+// Lingers reports whether addr is on a link, or may yet be put on one without
+// another Set. While it does, it needs the fence.
+func (s Snapshot) Lingers(addr netip.Addr) bool {
+	_, present := s.Wanted[addr]
+	return present || s.Asked[addr]
+}
+
+// Leaving reports whether addr is no longer asked for, but not yet gone.
+func (s Snapshot) Leaving(addr netip.Addr) bool { return s.Lingers(addr) && !s.Asked[addr] }
+
+// Translation sends traffic forwarded from Sources out of Link as Addr. Sources
+// of the other family are ignored; of two translations that match, the first wins.
+type Translation struct {
+	Sources []netip.Prefix
+	Addr    netip.Addr
+	Link    string
+}
+
+// SourceNAT is how the translations stand at one moment.
+type SourceNAT struct {
+	Ready map[netip.Addr]bool // its translations are in the kernel
+	InUse map[netip.Addr]bool // traffic may still be given it as its source, so it needs the fence
+	Err   error               // why the kernel does not have the list; tried again each second
+}
