@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/vipd-project/vipd/internal/announce"
+	"github.com/vipd-project/vipd/internal/announce/arp"
 	"github.com/vipd-project/vipd/internal/announce/bgp"
 	"github.com/vipd-project/vipd/internal/announce/route"
 	"github.com/vipd-project/vipd/internal/config"
@@ -23,7 +24,6 @@ import (
 	"github.com/vipd-project/vipd/internal/health"
 	"github.com/vipd-project/vipd/internal/netif"
 	"github.com/vipd-project/vipd/internal/notify"
-	"github.com/vipd-project/vipd/internal/prober"
 	"github.com/vipd-project/vipd/internal/record"
 	"github.com/vipd-project/vipd/internal/registry"
 	"github.com/vipd-project/vipd/internal/registry/dynaddr"
@@ -52,7 +52,7 @@ type Agent struct {
 	announcers map[config.Method]announce.Announcer
 	hooks      *notify.Hooks
 	templates  *notify.Templates
-	prober     *prober.Prober
+	prober     *arp.Prober
 	network    *crew // the parts that serve VIPs
 
 	inbox     inbox

@@ -32,7 +32,7 @@ func (a *Agent) announce(state plumbing.Snapshot) {
 			v.Open = func() bool { return true }
 		}
 		if slices.Contains(s.Config.Announce, config.AnnounceExec) {
-			v.Env = notify.Env(event)
+			v.Env = func() []string { return notify.Env(event) }
 		}
 		for _, address := range s.addresses {
 			v.Addresses = append(v.Addresses, announce.Address{Addr: address.Prefix.Addr(), Link: address.Link})

@@ -21,7 +21,6 @@ import (
 	"github.com/vipd-project/vipd/internal/health"
 	"github.com/vipd-project/vipd/internal/netif"
 	"github.com/vipd-project/vipd/internal/notify"
-	"github.com/vipd-project/vipd/internal/prober"
 	"github.com/vipd-project/vipd/internal/record"
 	"github.com/vipd-project/vipd/internal/registry"
 	"github.com/vipd-project/vipd/internal/registry/dynaddr"
@@ -75,7 +74,7 @@ func open(cfg *config.Config, fence *netif.Fence, log *logging.Log) (*Agent, err
 	a.farm = service.New(service.Options{Log: log.Logger, Changed: assess, WatchKey: a.store.FollowKey})
 	a.hooks = notify.NewHooks(notify.HookOptions{Log: log.Logger, StateDir: cfg.StateDir, Changed: plumb})
 	a.templates = notify.NewTemplates(log.Logger, cfg.StateDir)
-	a.prober = prober.New(arp.Probe, assess)
+	a.prober = arp.NewProber(arp.Probe, assess)
 	a.configureParts()
 	return a, a.openElection()
 }

@@ -14,8 +14,9 @@ import (
 // configureParts gives the file to the parts that read it directly.
 func (a *Agent) configureParts() {
 	a.log.SetLevel(a.file.LogLevel)
-	a.speaker.Configure(a.file.BGP)
-	a.routes.Configure(a.file.Route)
+	for _, announcer := range a.announcers {
+		announcer.Configure(a.file)
+	}
 	checks := make(map[string]health.Spec, len(a.file.Checks))
 	for name, check := range a.file.Checks {
 		checks[name] = health.Spec{Check: check}

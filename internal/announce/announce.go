@@ -5,6 +5,7 @@ package announce
 import (
 	"context"
 	"net/netip"
+	"time"
 
 	"github.com/vipd-project/vipd/internal/config"
 	"github.com/vipd-project/vipd/internal/diag"
@@ -14,12 +15,27 @@ import (
 type Announcer interface {
 	// Run does the work until ctx ends, then withdraws what it announced.
 	Run(ctx context.Context) error
+	// Configure gives it the file, before the first Set and at each reload. It never blocks.
+	Configure(*config.Config)
 	// Set makes want the exact set announced. It never blocks, and of several
 	// calls only the last need take effect. The caller does not change want.
 	Set(want []VIP)
+	// Unfit says why it could announce nothing just now, or is nil. A node is
+	// unfit for a VIP when all of that VIP's announcers are.
+	Unfit() *diag.Reason
 	// Warnings lists what is going wrong at the moment.
 	Warnings() []diag.Warning
 }
+
+// Plain is embedded by an Announcer that reads no more of the file than its VIPs, and is never unfit.
+type Plain struct{}
+
+func (Plain) Configure(*config.Config) {}
+func (Plain) Unfit() *diag.Reason      { return nil }
+
+// ClosedRetry is how soon an announcer asks again after Open said no. A renewal
+// that comes just too late for the question is followed by no Set.
+const ClosedRetry = 100 * time.Millisecond
 
 // VIP is one VIP that this node answers for.
 type VIP struct {
@@ -34,8 +50,8 @@ type VIP struct {
 	Epoch uint64
 	// Ports are those of the VIP's services.
 	Ports []Port
-	// Env is the environment that the VIP's hooks get, as KEY=value.
-	Env []string
+	// Env returns the environment that the VIP's hooks get, as KEY=value.
+	Env func() []string
 	// Open reports whether the hold's deadline still lies ahead. Raw sockets
 	// and other programs pass the fence, so ask just before each announcement.
 	Open func() bool

@@ -79,7 +79,7 @@ var (
 			"How long either command may run.").or("10s"),
 	}, func(v *value, _ *Provider) { v.need("assign") })
 
-	methodKind   = oneOf(AnnounceARP, AnnounceBGP, AnnounceRoute, AnnounceExec, AnnounceUPnP, "none")
+	methodKind   = oneOf(append(slices.Clone(Methods), "none")...)
 	announceKind = then(setOf("list of "+methodKind.name, methodKind), func(v *value, methods []Method) []Method {
 		if !slices.Contains(methods, "none") {
 			return methods
@@ -225,7 +225,7 @@ func checkAnycast(v *value, vip *VIP) {
 	v.forbid("needs a single holder, and an anycast VIP has none", "prefer", "preempt_after", "avoid", "without_quorum", "snat_sources")
 	v.forbid("needs nodes to agree through etcd, which anycast does without; list the addresses", "resolve", "dhcp", "pool")
 	for _, method := range vip.Announce {
-		if method != AnnounceBGP && method != AnnounceRoute {
+		if !method.Routed() {
 			v.refuse("announce", `with anycast every node answers at once, which %q cannot express; set announce to "bgp" or "route"`, method)
 			return
 		}

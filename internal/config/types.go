@@ -58,18 +58,6 @@ type Etcd struct {
 	SecretFile   string
 }
 
-// Method is a way of announcing a VIP.
-type Method string
-
-// The ways of announcing.
-const (
-	AnnounceARP   Method = "arp"
-	AnnounceBGP   Method = "bgp"
-	AnnounceRoute Method = "route"
-	AnnounceExec  Method = "exec"
-	AnnounceUPnP  Method = "upnp"
-)
-
 // Command is a program and its arguments, run without a shell.
 type Command []string
 

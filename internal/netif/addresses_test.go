@@ -42,7 +42,7 @@ func (p *plumbed) wait(what string, done func(plumbing.Snapshot) bool) {
 	}
 }
 
-func (p *plumbed) place(want ...Address) {
+func (p *plumbed) place(want ...plumbing.Address) {
 	p.t.Helper()
 	p.Set(want)
 	p.wait("exactly the list is placed", func(s plumbing.Snapshot) bool {

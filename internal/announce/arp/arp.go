@@ -23,6 +23,7 @@ import (
 
 // Announcer is the [announce.Announcer] for announce = ["arp"].
 type Announcer struct {
+	announce.Plain
 	log     *slog.Logger
 	wire    *wire
 	wake    wake.Signal

@@ -37,12 +37,12 @@ func New(log *slog.Logger, changed func()) *Speaker {
 	return &Speaker{log: log, changed: changed, reload: wake.NewSignal(), sessions: map[string]*session{}}
 }
 
-// Configure sets the peers, without blocking; nil means none. Sessions whose
+// Configure sets the peers. Sessions whose
 // settings and password are as before are left alone.
-func (s *Speaker) Configure(c *config.BGP) {
+func (s *Speaker) Configure(c *config.Config) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.config = c
+	s.config = c.BGP
 	s.reload.Send()
 }
 

@@ -104,7 +104,7 @@ func TestRoutesFollowSet(t *testing.T) {
 	inRig(t, func(r *rig) {
 		router := r.bird(254, bothFamilies)
 		r.Set([]announce.VIP{held(1, vip4, vip6)})
-		r.Configure(peers(config.BGPPeer{Name: "tor", Address: router.IP4()}))
+		r.Configure(&config.Config{BGP: peers(config.BGPPeer{Name: "tor", Address: router.IP4()})})
 		router.WaitRoutes(vip4, lab.BGPRoute{NextHop: lab.NetA.IP4(1), Path: "65001", MED: 15_999_999})
 		router.WaitRoutes(vip6, lab.BGPRoute{NextHop: lab.NetA.IP6(1), Path: "65001", MED: 15_999_999})
 
@@ -133,7 +133,7 @@ func TestAClosedHoldIsNotSentOnReconnecting(t *testing.T) {
 		lapsing := held(1, vip4)
 		lapsing.Open = func() bool { return !closed.Load() }
 		r.Set([]announce.VIP{lapsing, held(1, vip6)})
-		r.Configure(peers(config.BGPPeer{Name: "tor", Address: router.IP4()}))
+		r.Configure(&config.Config{BGP: peers(config.BGPPeer{Name: "tor", Address: router.IP4()})})
 		r.waitCount(router, 2)
 		router.Kill()
 		r.waitProblem("bgp-session-down", "tor")
@@ -165,7 +165,7 @@ func TestAFailingSessionSaysWhy(t *testing.T) {
 			config.BGPPeer{Name: "empty", Address: lab.NetA.IP4(249), PasswordFile: self.WriteFile("empty", "\n")},
 		)
 		c.HoldTime = 3 * time.Second
-		r.Configure(c)
+		r.Configure(&config.Config{BGP: c})
 		for _, why := range []string{
 			"closed (192.0.2.248) is down: connect: connection refused",
 			"did not open the session within 3s",
@@ -179,10 +179,10 @@ func TestAFailingSessionSaysWhy(t *testing.T) {
 		} {
 			r.waitProblem("bgp-session-down", why)
 		}
-		if r.Established() {
+		if r.Unfit() == nil {
 			t.Errorf("a session is up: %+v", r.Peers())
 		}
-		r.Configure(nil)
+		r.Configure(&config.Config{BGP: nil})
 		lab.Eventually(t, "BGP to be off", func() error {
 			if left := r.Peers(); len(left) > 0 {
 				return fmt.Errorf("%+v", left)
@@ -199,7 +199,7 @@ func TestWhatCannotBeSentIsReported(t *testing.T) {
 		link.RemoveAddress(own6)
 		narrow, wide := r.bird(253, onlyIPv4), r.bird(254, bothFamilies)
 		r.Set([]announce.VIP{held(1, vip4, vip6)})
-		r.Configure(peers(config.BGPPeer{Name: "narrow", Address: narrow.IP4()}, config.BGPPeer{Name: "wide", Address: wide.IP4()}))
+		r.Configure(&config.Config{BGP: peers(config.BGPPeer{Name: "narrow", Address: narrow.IP4()}, config.BGPPeer{Name: "wide", Address: wide.IP4()})})
 		r.waitProblem("bgp-route-unsent", "narrow (192.0.2.253) gets no IPv6 routes: the router has not enabled IPv6")
 		r.waitProblem("bgp-route-unsent", "wide (192.0.2.254) gets no IPv6 routes: the link that has 192.0.2.1 has no IPv6 address")
 		narrow.WaitVia(vip4, r.lab.Self())

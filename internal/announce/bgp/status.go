@@ -48,9 +48,12 @@ func (s *Speaker) Peers() []Peer {
 	return peers
 }
 
-// Established reports whether any session is up.
-func (s *Speaker) Established() bool {
-	return slices.ContainsFunc(s.Peers(), func(p Peer) bool { return p.Established })
+// Unfit is nil while any session is up.
+func (s *Speaker) Unfit() *diag.Reason {
+	if slices.ContainsFunc(s.Peers(), func(p Peer) bool { return p.Established }) {
+		return nil
+	}
+	return diag.NoBGPSession.Because("no BGP session is up")
 }
 
 // Warnings lists the sessions that are down, lack their BFD or cannot carry a route.

@@ -22,6 +22,7 @@ const atOnce = 8
 // Provider is the announcer behind announce = ["exec"]. Its failures are only
 // reported: another node would get no better answer from the same provider.
 type Provider struct {
+	announce.Plain
 	log   *slog.Logger
 	wake  wake.Signal
 	slots chan struct{}

@@ -46,7 +46,7 @@ func newStandIn(t *testing.T, mood string) *standIn {
 			Assign: config.Command{"sh", "-c", standInScript, "assign"}, Verify: config.Command{"sh", "-c", standInScript, "verify"},
 			Interval: 50 * time.Millisecond, Timeout: time.Hour,
 		}},
-		Env: []string{"DIR=" + s.dir, "VIPD_NODE=lb1"}, Open: func() bool { return true },
+		Env: func() []string { return []string{"DIR=" + s.dir, "VIPD_NODE=lb1"} }, Open: func() bool { return true },
 	}
 	ctx, cancel := context.WithCancel(t.Context())
 	var running sync.WaitGroup

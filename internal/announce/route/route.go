@@ -21,6 +21,7 @@ const repairEvery = 5 * time.Second
 
 // Table is the announcer behind announce = ["route"].
 type Table struct {
+	announce.Plain
 	log  *slog.Logger
 	wake wake.Signal
 
@@ -39,7 +40,7 @@ func New(log *slog.Logger) *Table {
 
 // Configure says where the routes go, and moves those that exist. Call it
 // before the first Set.
-func (t *Table) Configure(c config.Route) { t.change(func() { t.config = c }) }
+func (t *Table) Configure(c *config.Config) { t.change(func() { t.config = c.Route }) }
 
 // Set makes want the exact set in the table.
 func (t *Table) Set(want []announce.VIP) { t.change(func() { t.want = want }) }

@@ -54,12 +54,12 @@ func TestTheTableFollowsSet(t *testing.T) {
 	done := make(chan error, 1)
 	go func() { done <- table.Run(ctx) }()
 
-	table.Configure(usual)
+	table.Configure(&config.Config{Route: usual})
 	table.Set([]announce.VIP{held(1, true, "203.0.113.1", "2001:db8::1"), held(1, false, "203.0.113.2")})
 	waitRoutes(t, "2001:db8::1/128 table 198 metric 15999999", "203.0.113.1/32 table 198 metric 15999999", theirs)
 	table.Set([]announce.VIP{held(2, true, "2001:db8::1")})
 	waitRoutes(t, "2001:db8::1/128 table 198 metric 15999998", theirs)
-	table.Configure(config.Route{Table: 1000, Protocol: 248})
+	table.Configure(&config.Config{Route: config.Route{Table: 1000, Protocol: 248}})
 	waitRoutes(t, "2001:db8::1/128 table 1000 metric 15999998", theirs)
 
 	self.Sysctl("net.ipv6.conf.vipd-route.disable_ipv6", "1")
@@ -84,7 +84,7 @@ func TestRepairAndCleanup(t *testing.T) {
 	}
 	self := lab.New(t).Self()
 	table := New(nil)
-	table.Configure(usual)
+	table.Configure(&config.Config{Route: usual})
 	table.Set([]announce.VIP{held(1, true, "203.0.113.1", "2001:db8::1")})
 	want, _ := table.wanted()
 	var k kernel

@@ -19,6 +19,7 @@ import (
 
 // Announcer is the [announce.Announcer] for announce = ["upnp"].
 type Announcer struct {
+	announce.Plain
 	log  *slog.Logger
 	wake wake.Signal
 

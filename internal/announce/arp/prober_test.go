@@ -1,4 +1,4 @@
-package prober
+package arp
 
 import (
 	"context"
@@ -11,7 +11,6 @@ import (
 	"time"
 
 	"github.com/vipd-project/vipd/internal/announce"
-	"github.com/vipd-project/vipd/internal/announce/arp"
 	"github.com/vipd-project/vipd/internal/diag"
 	"github.com/vipd-project/vipd/internal/netif/plumbing"
 )
@@ -19,11 +18,11 @@ import (
 type answers = map[netip.Addr]net.HardwareAddr
 
 var (
-	web = announce.Address{Addr: netip.MustParseAddr("192.0.2.100"), Link: "eth0"}
-	db  = announce.Address{Addr: netip.MustParseAddr("192.0.2.101"), Link: "eth1"}
+	webAt = announce.Address{Addr: netip.MustParseAddr("192.0.2.100"), Link: "eth0"}
+	dbAt  = announce.Address{Addr: netip.MustParseAddr("192.0.2.101"), Link: "eth1"}
 )
 
-func expect(t *testing.T, p *Prober, address announce.Address, want diag.Code) {
+func expectVerdict(t *testing.T, p *Prober, address announce.Address, want diag.Code) {
 	t.Helper()
 	var got diag.Code
 	if r := p.Verdict(address); r != nil {
@@ -38,9 +37,9 @@ func TestAnAddressIsAskedAboutUntilThisHostServesIt(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var taken atomic.Bool
 		var changes atomic.Int32
-		p := New(func(context.Context, []announce.Address) (answers, error) {
+		p := NewProber(func(context.Context, []announce.Address) (answers, error) {
 			if taken.Load() {
-				return answers{web.Addr: {2, 0, 0, 0, 0, 1}}, nil
+				return answers{webAt.Addr: {2, 0, 0, 0, 0, 1}}, nil
 			}
 			return nil, nil
 		}, func() { changes.Add(1) })
@@ -49,15 +48,15 @@ func TestAnAddressIsAskedAboutUntilThisHostServesIt(t *testing.T) {
 			taken.Store(answered)
 			time.Sleep(3 * againAfter)
 			synctest.Wait()
-			expect(t, p, web, want)
+			expectVerdict(t, p, webAt, want)
 		}
-		p.Set([]announce.Address{web})
-		expect(t, p, web, diag.Probing)
+		p.Set([]announce.Address{webAt})
+		expectVerdict(t, p, webAt, diag.Probing)
 		go func() { _ = p.Run(t.Context()) }()
 		later(false, "")
 		later(true, diag.AddressInUse)
 		later(false, "")
-		p.SetServed([]plumbing.Address{{Prefix: netip.PrefixFrom(web.Addr, 32), Link: web.Link}})
+		p.SetServed([]plumbing.Address{{Prefix: netip.PrefixFrom(webAt.Addr, 32), Link: webAt.Link}})
 		later(true, "")
 		if n := changes.Load(); n != 3 {
 			t.Errorf("told of %d changes, want 3", n)
@@ -66,11 +65,11 @@ func TestAnAddressIsAskedAboutUntilThisHostServesIt(t *testing.T) {
 }
 
 func TestAFailureToAskCountsOnlyAgainstItsAddress(t *testing.T) {
-	p, both := New(nil, nil), []announce.Address{web, db}
+	p, both := NewProber(nil, nil), []announce.Address{webAt, dbAt}
 	p.Set(both)
-	p.record(both, nil, arp.UnaskedError{web.Addr: errors.New("the link is down")})
-	expect(t, p, web, diag.AddressInUse)
-	expect(t, p, db, "")
+	p.record(both, nil, UnaskedError{webAt.Addr: errors.New("the link is down")})
+	expectVerdict(t, p, webAt, diag.AddressInUse)
+	expectVerdict(t, p, dbAt, "")
 	p.record(both, nil, errors.New("no socket"))
-	expect(t, p, db, diag.AddressInUse)
+	expectVerdict(t, p, dbAt, diag.AddressInUse)
 }

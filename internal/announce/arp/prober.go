@@ -1,6 +1,4 @@
-// Package prober keeps a node that stands alone from an address that is another
-// host's. With no cluster to tell it, it asks on the wire.
-package prober
+package arp
 
 import (
 	"context"
@@ -14,7 +12,6 @@ import (
 	"time"
 
 	"github.com/vipd-project/vipd/internal/announce"
-	"github.com/vipd-project/vipd/internal/announce/arp"
 	"github.com/vipd-project/vipd/internal/diag"
 	"github.com/vipd-project/vipd/internal/netif/plumbing"
 	"github.com/vipd-project/vipd/internal/sys/wake"
@@ -22,12 +19,12 @@ import (
 
 const againAfter = 2 * time.Second
 
-// Probe returns the MACs that answer for any of the addresses, as arp.Probe does.
-type Probe func(context.Context, []announce.Address) (map[netip.Addr]net.HardwareAddr, error)
+type probeFunc func(context.Context, []announce.Address) (map[netip.Addr]net.HardwareAddr, error)
 
-// Prober keeps a verdict on each address that this host might take.
+// Prober keeps a node that stands alone from an address that is another host's.
+// With no cluster to tell it, it asks on the wire, and keeps a verdict on each.
 type Prober struct {
-	probe   Probe
+	probe   probeFunc
 	changed func()
 	wake    wake.Signal
 
@@ -38,8 +35,8 @@ type Prober struct {
 
 var probing = &diag.Reason{Code: diag.Probing, Text: "asking whether another host has its address"}
 
-// New returns a Prober that calls changed, which must not block, when a verdict changes.
-func New(probe Probe, changed func()) *Prober {
+// NewProber returns a Prober that calls changed, which must not block, when a verdict changes.
+func NewProber(probe probeFunc, changed func()) *Prober {
 	return &Prober{probe: probe, changed: changed, wake: wake.NewSignal()}
 }
 
@@ -113,7 +110,7 @@ func (p *Prober) doubtful() []announce.Address {
 func (p *Prober) record(asked []announce.Address, answered map[netip.Addr]net.HardwareAddr, err error) (news bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	unasked, partly := errors.AsType[arp.UnaskedError](err)
+	unasked, partly := errors.AsType[UnaskedError](err)
 	for _, address := range asked {
 		old, listed := p.verdicts[address]
 		if !listed {
