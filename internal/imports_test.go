@@ -39,7 +39,7 @@ var mayImport = map[string]string{
 	"ctl/show":          "api",
 	"diag":              "",
 	"elect":             "config record",
-	"elect/driver":      "elect elect/peer record store",
+	"elect/driver":      "elect record store",
 	"elect/electtest":   "config elect record",
 	"elect/peer":        "elect record",
 	"health":            "config",

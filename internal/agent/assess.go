@@ -41,7 +41,7 @@ func (a *Agent) assess() {
 		Failover: a.cfg.Failover, Address: a.peerAddress, VIPs: map[string]*elect.Want{},
 		EtcdFull: a.store.Full(),
 	}
-	host := plan.Facts{Fence: a.guard.err(), Check: a.checks.Result, BGPSession: a.speaker.Unfit() == nil}
+	host := plan.Facts{Fence: a.guard.Err(), Check: a.checks.Result, BGPSession: a.speaker.Unfit() == nil}
 	for name, v := range a.vips {
 		a.judge(v, cmp.Or(old[name], unseen).Want, host)
 		if dynaddr.Supplies(v.Config) && len(v.Addresses) == 0 {

@@ -40,7 +40,7 @@ func newGuard(fence fence, log *slog.Logger, changed func()) *guard {
 }
 
 // allow returns nil once this host answers for no more than holds.
-func (g *guard) allow(holds []elect.Hold) error {
+func (g *guard) Allow(holds []elect.Hold) error {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	if !slices.EqualFunc(holds, g.holds, sameAddresses) {
@@ -54,7 +54,7 @@ func (g *guard) allow(holds []elect.Hold) error {
 				delete(g.closed, addr)
 			}
 		}
-	} else if g.err() == nil && slices.EqualFunc(holds, g.holds, func(a, b elect.Hold) bool { return a.Until == b.Until }) {
+	} else if g.Err() == nil && slices.EqualFunc(holds, g.holds, func(a, b elect.Hold) bool { return a.Until == b.Until }) {
 		return nil
 	}
 	g.holds = holds
@@ -103,7 +103,7 @@ func (g *guard) sync() error {
 }
 
 // err returns why the fence does not work, if it does not.
-func (g *guard) err() error { return *g.failure.Load() }
+func (g *guard) Err() error { return *g.failure.Load() }
 
 // isOpen reports whether the kernel lets a VIP answer at this instant.
 func (g *guard) isOpen(vip string) bool { return clock.Now() < g.hold(vip).Until }

@@ -38,11 +38,11 @@ func TestGuard(t *testing.T) {
 		want    listed
 		covered bool
 	}{
-		{"taken", func() { _ = g.allow([]elect.Hold{hold}) }, listed{x: true, y: true}, true},
-		{"released", func() { _ = g.allow(nil) }, listed{x: false, y: false}, false},
+		{"taken", func() { _ = g.Allow([]elect.Hold{hold}) }, listed{x: true, y: true}, true},
+		{"released", func() { _ = g.Allow(nil) }, listed{x: false, y: false}, false},
 		{"one gone", func() { g.sweep(func(a netip.Addr) bool { return a == x }) }, listed{x: false}, false},
-		{"taken with a broken fence", func() { f.err = errors.New("broken"); _ = g.allow([]elect.Hold{hold}) }, listed{x: true, y: true}, false},
-		{"mended", func() { f.err = nil; _ = g.allow([]elect.Hold{hold}) }, listed{x: true, y: true}, true},
+		{"taken with a broken fence", func() { f.err = errors.New("broken"); _ = g.Allow([]elect.Hold{hold}) }, listed{x: true, y: true}, false},
+		{"mended", func() { f.err = nil; _ = g.Allow([]elect.Hold{hold}) }, listed{x: true, y: true}, true},
 	} {
 		step.do()
 		if !maps.Equal(f.open, step.want) || g.covers(hold) != step.covered || g.isOpen("web") != step.covered {

@@ -86,14 +86,16 @@ func (a *Agent) openElection() (err error) {
 	if id.Instance, err = instance(); err != nil {
 		return err
 	}
+	var peers driver.Peers
 	if !standsAlone(cfg) {
 		if a.peers, err = peer.Listen(cfg.PeerAddress, cfg.PeerPort); err != nil {
 			return err
 		}
+		peers = a.peers
 	}
 	a.election = driver.New(driver.Options{
-		Identity: id, Wants: elect.Wants{Failover: cfg.Failover}, Store: a.store, Peers: a.peers, Log: a.log.Logger,
-		Fence: a.guard.allow,
+		Identity: id, Wants: elect.Wants{Failover: cfg.Failover}, Log: a.log.Logger,
+		Etcd: driver.NewEtcd(a.store, id.TTL, a.log.Logger), Peers: peers, Fence: a.guard,
 		Held: func(holds []elect.Hold, changes []elect.Change) {
 			a.inbox.post(func(m *mail) { m.held, m.holds, m.changes = true, holds, append(m.changes, changes...) })
 		},

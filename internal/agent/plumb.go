@@ -21,7 +21,7 @@ func (a *Agent) plumb() plumbing.Snapshot {
 			held[address.Prefix.Addr()] = true
 		}
 		maps.DeleteFunc(departing, func(address plumbing.Address, until time.Time) bool {
-			return held[address.Prefix.Addr()] || !a.pending(until) || !address.Anycast && a.guard.err() != nil
+			return held[address.Prefix.Addr()] || !a.pending(until) || !address.Anycast && a.guard.Err() != nil
 		})
 		want = append(want, slices.SortedFunc(maps.Keys(departing), func(x, y plumbing.Address) int { return x.Prefix.Compare(y.Prefix) })...)
 	}

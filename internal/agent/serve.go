@@ -151,7 +151,7 @@ func (a *Agent) serve() {
 func (a *Agent) wantedHolds() map[string]elect.Hold {
 	wanted := map[string]elect.Hold{}
 	for _, h := range a.holds {
-		if v := a.vips[h.VIP]; v != nil && !v.Config.Anycast && len(h.Addresses) > 0 && a.guard.err() == nil {
+		if v := a.vips[h.VIP]; v != nil && !v.Config.Anycast && len(h.Addresses) > 0 && a.guard.Err() == nil {
 			wanted[h.VIP] = h
 		}
 	}

@@ -1,7 +1,9 @@
 package elect
 
 import (
+	"cmp"
 	"net/netip"
+	"slices"
 	"time"
 
 	"github.com/vipd-project/vipd/internal/record"
@@ -10,8 +12,8 @@ import (
 
 // Actions is what the Machine wants done.
 type Actions struct {
-	// Holds is everything that this node may answer for. The fence must allow
-	// no more than this before any of Writes is sent.
+	// Holds is everything that this node may answer for, in order of VIP. The fence
+	// must allow no more than this before any of Writes is sent.
 	Holds []Hold
 	// Layout rises when Holds differs in more than its deadlines.
 	Layout  uint64
@@ -33,6 +35,25 @@ type Hold struct {
 	Term      uint64
 	Addresses []netip.Addr
 	Until     clock.Instant
+}
+
+// Excess returns until when a fence that was given old allows something that next
+// does not, or zero if it allows nothing more. Both are in order of VIP.
+func Excess(old, next []Hold) (until clock.Instant) {
+	for _, h := range old {
+		if kept := FindHold(next, h.VIP); kept.Until < h.Until || !slices.Equal(kept.Addresses, h.Addresses) {
+			until = max(until, h.Until)
+		}
+	}
+	return until
+}
+
+// FindHold returns a VIP's hold from a list in order of VIP, or the zero Hold.
+func FindHold(holds []Hold, vip string) Hold {
+	if i, found := slices.BinarySearchFunc(holds, vip, func(h Hold, vip string) int { return cmp.Compare(h.VIP, vip) }); found {
+		return holds[i]
+	}
+	return Hold{}
 }
 
 // Change says that this node has begun or ceased to answer for a VIP.
@@ -65,6 +86,9 @@ type Ticket struct {
 	subject string
 	serial  uint64
 }
+
+// SameSubject reports that w is an attempt at the same key.
+func (t Ticket) SameSubject(w Write) bool { return t.subject == w.subject }
 
 // Write is a transaction: if every comparison holds, do all of Ops.
 type Write struct {

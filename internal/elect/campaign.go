@@ -1,6 +1,7 @@
 package elect
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"time"
@@ -59,7 +60,7 @@ func (m *Machine) fitness(v *vip) *diag.Reason {
 	if r := Barrier(m.id.Node, v.want.Config.Nodes, m.view.Drains[m.id.Node]); r != nil {
 		return r
 	}
-	return v.want.Unfit
+	return cmp.Or(m.obstacle, v.want.Unfit)
 }
 
 // holdBack returns how long a node must stay fit before it campaigns. It reads

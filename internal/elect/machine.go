@@ -63,6 +63,7 @@ type Machine struct {
 	quiet    clock.Instant // nothing is answered before this
 	lease    int64
 	stopping bool
+	obstacle *diag.Reason
 
 	view   View
 	listed bool
@@ -78,6 +79,10 @@ type Machine struct {
 	order  []*vip // by name; nil when it must be made again
 	mine   []*vip // those that we answer for, or might
 	layout uint64
+
+	// For State, which shares them: they are replaced, never changed.
+	standings []standing
+	holds     []Hold
 
 	attempts map[string]attempt
 	serial   uint64
@@ -100,7 +105,7 @@ type vip struct {
 
 // New returns a Machine that has seen nothing yet.
 func New(id Identity, wants Wants, now clock.Instant) *Machine {
-	m := &Machine{id: id, rand: rand.NewChaCha8(id.Seed), now: now, wake: never, view: newView(), vips: map[string]*vip{}}
+	m := &Machine{id: id, rand: rand.NewChaCha8(id.Seed), now: now, wake: never, vips: map[string]*vip{}}
 	m.beginLife()
 	m.Configure(wants)
 	return m
@@ -133,6 +138,14 @@ func (m *Machine) startOver() {
 func (m *Machine) Configure(wants Wants) {
 	m.wants, m.order = wants, nil
 	m.replan()
+}
+
+// Obstruct keeps the node from every VIP for that reason, or with nil no longer.
+func (m *Machine) Obstruct(r *diag.Reason) {
+	if r != m.obstacle {
+		m.obstacle = r
+		m.replan()
+	}
 }
 
 // Leased says that the node's session now has this lease.
@@ -173,14 +186,15 @@ func (m *Machine) Credentials() ([]byte, record.Life) {
 }
 
 // Observe applies the next step of the list-then-watch.
-func (m *Machine) Observe(now clock.Instant, u record.Update) {
+func (m *Machine) Observe(now clock.Instant, u Update) {
 	m.now = now
 	switch {
 	case u.Snapshot:
 		m.relist(u)
 	case m.listed:
-		for _, r := range u.Entries {
-			m.observeRecord(r)
+		for i, e := range u.Entries {
+			m.observeEntry(e)
+			u.changes[i](&m.view)
 		}
 		m.view.Revision = u.Revision
 	}
@@ -189,12 +203,9 @@ func (m *Machine) Observe(now clock.Instant, u record.Update) {
 	m.replan()
 }
 
-func (m *Machine) relist(u record.Update) {
-	fresh := newView()
-	fresh.Cluster, fresh.Revision = u.Cluster, u.Revision
-	for _, r := range u.Entries {
-		fresh.apply(r)
-	}
+func (m *Machine) relist(u Update) {
+	var fresh View
+	fresh.Apply(u)
 	if m.listed && !fresh.continues(&m.view) {
 		m.startOver()
 	}
@@ -202,7 +213,7 @@ func (m *Machine) relist(u record.Update) {
 	clear(m.attempts)
 }
 
-func (m *Machine) observeRecord(r record.Entry) {
+func (m *Machine) observeEntry(r record.Entry) {
 	if name, ok := strings.CutPrefix(r.Key, record.SeatPrefix); ok {
 		old := m.view.Seats[name]
 		if r.Deleted && old != nil && !old.Vacant() {
@@ -212,7 +223,6 @@ func (m *Machine) observeRecord(r record.Entry) {
 			m.order = nil
 		}
 	}
-	m.view.apply(r)
 	delete(m.attempts, r.Key)
 }
 
@@ -236,6 +246,7 @@ func (m *Machine) Decide(now clock.Instant, wall time.Time) Actions {
 
 	m.wakeAt(m.planDue)
 	out := m.out
+	m.holds = out.Holds
 	out.Wake, m.out = m.wake, Actions{}
 	return out
 }
@@ -270,6 +281,7 @@ func (m *Machine) plan() {
 		m.planReport()
 	}
 	m.findMine()
+	m.noteStandings()
 }
 
 // sortVIPs makes a state for each VIP that is wanted or has a seat.

@@ -142,3 +142,44 @@ func (v *vip) rules() *config.VIP {
 	}
 	return v.want.Config
 }
+
+// Successors returns for each VIP the nodes that would take it, in order.
+func (v *View) Successors(vips []*config.VIP) map[string][]string {
+	p := v.placement()
+	successors := make(map[string][]string, len(vips))
+	for _, vip := range vips {
+		successors[vip.Name] = slices.DeleteFunc(p.rank(vip), func(node string) bool { return node == p.holder[vip.Name] })
+	}
+	return successors
+}
+
+// Rebalance returns the moves that put each VIP where its rules say, and
+// otherwise even out the nodes' shares.
+func (v *View) Rebalance(vips []*config.VIP) map[string]string {
+	p := v.placement()
+	// A move can make room for one that was passed over. Rules that contradict
+	// each other could go round for ever, hence the bound.
+	for pass, moved := 0, true; moved && pass < len(v.Members)+2; pass++ {
+		moved = false
+		for _, vip := range vips {
+			from, ranked := p.holder[vip.Name], p.rank(vip)
+			if from == "" || len(ranked) == 0 {
+				continue
+			}
+			to := ranked[0]
+			order := p.compareRules(vip, to, from)
+			if order < 0 || order == 0 && p.load[to]+1 < p.load[from] && (pass > 0 || p.overloaded(from, to, ranked)) {
+				p.assign(vip.Name, to)
+				moved = true
+			}
+		}
+		moved = moved || pass == 0
+	}
+	moves := map[string]string{}
+	for name, to := range p.holder {
+		if to != v.Seats[name].Holder {
+			moves[name] = to
+		}
+	}
+	return moves
+}

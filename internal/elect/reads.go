@@ -41,9 +41,11 @@ func (m *Machine) fresh(t clock.Instant) bool {
 }
 
 // reachable reports that etcd has answered one of the last two reads.
-func (m *Machine) reachable() bool {
-	return m.etcd.asOf != 0 && m.now.Sub(m.etcd.answered) < m.id.TTL/2
+func (e etcdPromise) reachable(now clock.Instant, ttl time.Duration) bool {
+	return e.asOf != 0 && now.Sub(e.answered) < ttl/2
 }
+
+func (m *Machine) reachable() bool { return m.etcd.reachable(m.now, m.id.TTL) }
 
 // steadyFor reports that etcd has worked for d, counting from no earlier than t.
 func (m *Machine) steadyFor(t clock.Instant, d time.Duration) bool {
@@ -98,7 +100,7 @@ func (m *Machine) ReadDone(now clock.Instant, r Read, result ReadResult) {
 
 func (m *Machine) discardView() {
 	m.startOver()
-	m.view, m.listed, m.order, m.out.Relist = newView(), false, nil, true
+	m.view, m.listed, m.order, m.out.Relist = View{}, false, nil, true
 }
 
 // settleReads turns each read that the watch has caught up with into etcd's promise.

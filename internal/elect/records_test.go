@@ -26,10 +26,10 @@ var stored = map[string]string{
 }
 
 func TestStoredRecordsAreReadWhole(t *testing.T) {
-	v := newView()
+	var v View
 	for key, value := range stored {
 		later := value[:len(value)-1] + `,"from_a_later_release":[1]}`
-		v.apply(record.Entry{Key: key, Value: []byte(later), Created: 2, Modified: 3, Lease: 42})
+		decode(record.Entry{Key: key, Value: []byte(later), Created: 2, Modified: 3, Lease: 42})(&v)
 	}
 	for key, again := range map[string][]byte{
 		"member/lb1":          record.Encode(*v.Members["lb1"]),
@@ -57,7 +57,7 @@ func TestASeatInAnotherFormatIsNeverOpen(t *testing.T) {
 		`vacant`:                       false,
 	} {
 		m := New(Identity{Node: "lb1"}, Wants{}, 1)
-		m.view.apply(record.Entry{Key: "seat/web", Value: []byte(value), Created: 2, Modified: 2})
+		decode(record.Entry{Key: "seat/web", Value: []byte(value), Created: 2, Modified: 2})(&m.view)
 		if _, open := m.findOpening(&vip{name: "web", seat: m.view.Seats["web"]}); open != want {
 			t.Errorf("%s: open is %t, want %t", value, open, want)
 		}

@@ -2,10 +2,8 @@ package elect
 
 import (
 	"cmp"
-	"slices"
 	"time"
 
-	"github.com/vipd-project/vipd/internal/config"
 	"github.com/vipd-project/vipd/internal/diag"
 	"github.com/vipd-project/vipd/internal/record"
 	"github.com/vipd-project/vipd/internal/sys/clock"
@@ -46,33 +44,82 @@ type Peer struct {
 	Heard   bool          // its own beats arrive
 }
 
-// Snapshot returns what the Machine knows.
-func (m *Machine) Snapshot(now clock.Instant) *Snapshot {
-	m.now = now
-	s := &Snapshot{
-		View: m.view.clone(), Listed: m.listed, Node: m.id.Node, Life: m.life, NameTaken: m.self.usurped != 0,
-		Reachable: m.reachable(), Confirmed: m.etcd.asOf != 0, Age: now.Sub(m.etcd.asOf), Latency: m.etcd.latency,
-		Standings: make(map[string]Standing, len(m.vips)), Peers: map[string]Peer{},
-	}
-	for name, v := range m.vips {
-		st := Standing{Open: v.open && now < v.until, Forced: v.forced.holding, Giving: v.giving, Unfit: cmp.Or(m.fitness(v), v.heldBack)}
-		if st.Open {
-			st.Left = v.until.Sub(now)
-		} else if m.seated(v) {
-			st.Left = max(0, m.quiet.Sub(now), v.seatedAt.Add(v.seat.Wait).Sub(now))
+// State is the Machine's own part of a Snapshot. Taking one costs the same for any number of VIPs.
+type State struct {
+	id                Identity
+	life              record.Life
+	listed, nameTaken bool
+	etcd              etcdPromise
+	standings         []standing
+	holds             []Hold
+	peers             []namedPeer
+}
+
+type standing struct {
+	Standing
+	vip   string
+	waits clock.Instant // until then, if it is seated
+}
+
+// namedPeer is a node that we send beats to or, with heardUntil, get them from.
+type namedPeer struct {
+	node string
+	peerState
+	heardUntil clock.Instant
+}
+
+func (m *Machine) noteStandings() {
+	m.standings = make([]standing, len(m.order))
+	for i, v := range m.order {
+		m.standings[i] = standing{Standing{Forced: v.forced.holding, Giving: v.giving, Unfit: cmp.Or(m.fitness(v), v.heldBack)}, v.name, 0}
+		if m.seated(v) {
+			m.standings[i].waits = max(m.quiet, v.seatedAt.Add(v.seat.Wait))
 		}
-		s.Standings[name] = st
 	}
-	for node, l := range m.peers {
-		member := m.view.Members[node]
-		long := member != nil && (l.promise.life != member.Life || now.Sub(l.unanswered) > 2*member.TTL)
-		s.Peers[node] = Peer{Latency: l.latency, Silent: l.silent, Blocked: l.silent && long && s.Reachable}
+}
+
+// State returns how things stood at the last Decide.
+func (m *Machine) State() State {
+	s := State{
+		id: m.id, life: m.life, listed: m.listed, nameTaken: m.self.usurped != 0, etcd: m.etcd,
+		standings: m.standings, holds: m.holds, peers: make([]namedPeer, 0, len(m.peers)+len(m.grantees)),
+	}
+	for node, p := range m.peers {
+		s.peers = append(s.peers, namedPeer{node: node, peerState: *p})
 	}
 	for _, g := range m.grantees {
-		if g.node != "" && g.lastBeat != 0 && now.Sub(g.lastBeat) < g.failover {
-			p := s.Peers[g.node]
-			p.Heard = true
-			s.Peers[g.node] = p
+		if g.node != "" && g.lastBeat != 0 {
+			s.peers = append(s.peers, namedPeer{node: g.node, heardUntil: g.lastBeat.Add(g.failover)})
+		}
+	}
+	return s
+}
+
+// Snapshot joins the State to a View that has had the same updates as the Machine's.
+func (st State) Snapshot(view View, now clock.Instant) *Snapshot {
+	s := &Snapshot{
+		Listed: st.listed, Node: st.id.Node, Life: st.life, NameTaken: st.nameTaken,
+		Reachable: st.etcd.reachable(now, st.id.TTL), Confirmed: st.etcd.asOf != 0, Age: now.Sub(st.etcd.asOf), Latency: st.etcd.latency,
+		Standings: make(map[string]Standing, len(st.standings)), Peers: map[string]Peer{},
+	}
+	if st.listed {
+		s.View = view
+	}
+	for _, v := range st.standings {
+		until := FindHold(st.holds, v.vip).Until
+		if v.Open = now < until; !v.Open {
+			until = v.waits
+		}
+		v.Left = max(0, until.Sub(now))
+		s.Standings[v.vip] = v.Standing
+	}
+	for _, p := range st.peers {
+		peer, member := s.Peers[p.node], s.Members[p.node]
+		if p.heardUntil == 0 {
+			long := member != nil && (p.promise.life != member.Life || now.Sub(p.unanswered) > 2*member.TTL)
+			s.Peers[p.node] = Peer{Latency: p.latency, Silent: p.silent, Blocked: p.silent && long && s.Reachable}
+		} else if peer.Heard = true; now < p.heardUntil {
+			s.Peers[p.node] = peer
 		}
 	}
 	return s
@@ -90,45 +137,4 @@ func (s *Snapshot) Holder(vip string) string {
 		return seat.Holder
 	}
 	return ""
-}
-
-// Successors returns for each VIP the nodes that would take it, in order.
-func (v *View) Successors(vips []*config.VIP) map[string][]string {
-	p := v.placement()
-	successors := make(map[string][]string, len(vips))
-	for _, vip := range vips {
-		successors[vip.Name] = slices.DeleteFunc(p.rank(vip), func(node string) bool { return node == p.holder[vip.Name] })
-	}
-	return successors
-}
-
-// Rebalance returns the moves that put each VIP where its rules say, and
-// otherwise even out the nodes' shares.
-func (v *View) Rebalance(vips []*config.VIP) map[string]string {
-	p := v.placement()
-	// A move can make room for one that was passed over. Rules that contradict
-	// each other could go round for ever, hence the bound.
-	for pass, moved := 0, true; moved && pass < len(v.Members)+2; pass++ {
-		moved = false
-		for _, vip := range vips {
-			from, ranked := p.holder[vip.Name], p.rank(vip)
-			if from == "" || len(ranked) == 0 {
-				continue
-			}
-			to := ranked[0]
-			order := p.compareRules(vip, to, from)
-			if order < 0 || order == 0 && p.load[to]+1 < p.load[from] && (pass > 0 || p.overloaded(from, to, ranked)) {
-				p.assign(vip.Name, to)
-				moved = true
-			}
-		}
-		moved = moved || pass == 0
-	}
-	moves := map[string]string{}
-	for name, to := range p.holder {
-		if to != v.Seats[name].Holder {
-			moves[name] = to
-		}
-	}
-	return moves
 }

@@ -1,13 +1,10 @@
 package elect
 
 import (
-	"cmp"
 	"maps"
 	"net/netip"
 	"slices"
-	"strings"
 
-	"github.com/vipd-project/vipd/internal/config"
 	"github.com/vipd-project/vipd/internal/record"
 )
 
@@ -32,87 +29,14 @@ type View struct {
 	key *record.PeerKey
 }
 
-func newView() View {
-	return View{
-		Members: map[string]*record.Member{}, Campaigns: map[string][]*record.Campaign{}, Seats: map[string]*record.Seat{},
-		Claims: map[netip.Addr]*record.Claim{}, Reports: map[string]*record.Report{}, Drains: map[string]*record.Drain{},
-		Requests: map[string]*record.Request{}, History: map[string][]*record.Move{},
-	}
-}
-
-func (v *View) clone() View {
+// Clone returns a copy that later updates leave alone.
+func (v *View) Clone() View {
 	return View{
 		Cluster: v.Cluster, Revision: v.Revision,
 		Members: maps.Clone(v.Members), Campaigns: maps.Clone(v.Campaigns), Seats: maps.Clone(v.Seats),
 		Claims: maps.Clone(v.Claims), Reports: maps.Clone(v.Reports), Drains: maps.Clone(v.Drains),
 		Requests: maps.Clone(v.Requests), History: maps.Clone(v.History),
 	}
-}
-
-func (v *View) apply(r record.Entry) {
-	kind, name, _ := strings.Cut(r.Key, "/")
-	switch kind + "/" {
-	case record.MemberPrefix:
-		if name != "" { // which stands for nobody
-			set(v.Members, name, r)
-		}
-	case record.SeatPrefix:
-		if set(v.Seats, name, r); !r.Deleted {
-			boundTimers(v.Seats[name])
-		}
-	case record.DrainPrefix:
-		set(v.Drains, name, r)
-	case record.RequestPrefix:
-		set(v.Requests, name, r)
-	case record.ReportPrefix:
-		if set(v.Reports, name, r); !r.Deleted {
-			v.Reports[name].Raw = r.Value
-		}
-	case record.ClaimPrefix:
-		if addr, err := netip.ParseAddr(name); err == nil && claimKey(addr) == r.Key {
-			set(v.Claims, addr, r)
-		}
-	case record.CampaignPrefix:
-		v.applyCampaign(name, r)
-	case record.HistoryPrefix:
-		v.applyMove(r)
-	case record.PeerKeyKey + "/":
-		if v.key = nil; !r.Deleted {
-			v.key = record.Read[record.PeerKey](r)
-		}
-	}
-}
-
-func set[K comparable, T any, P record.Pointer[T]](records map[K]*T, key K, r record.Entry) {
-	if r.Deleted {
-		delete(records, key)
-	} else {
-		records[key] = record.Read[T, P](r)
-	}
-}
-
-func (v *View) applyCampaign(name string, r record.Entry) {
-	vip, _, _ := strings.Cut(name, "/")
-	queue := slices.DeleteFunc(slices.Clone(v.Campaigns[vip]), func(c *record.Campaign) bool { return c.Key == r.Key })
-	if !r.Deleted {
-		c := record.Read[record.Campaign](r)
-		c.Key = r.Key
-		queue = append(queue, c)
-		slices.SortStableFunc(queue, func(a, b *record.Campaign) int { return cmp.Compare(a.Created, b.Created) })
-	}
-	if v.Campaigns[vip] = queue; len(queue) == 0 {
-		delete(v.Campaigns, vip)
-	}
-}
-
-func (v *View) applyMove(r record.Entry) {
-	move := record.Read[record.Move](r)
-	if move.Foreign() {
-		return
-	}
-	moves := append(slices.Clone(v.History[move.VIP]), move)
-	slices.SortStableFunc(moves, func(a, b *record.Move) int { return cmp.Compare(a.Revision, b.Revision) })
-	v.History[move.VIP] = moves[max(0, len(moves)-historySlots):]
 }
 
 // continues reports whether a fresh list can have grown out of the old view.
@@ -185,13 +109,4 @@ func (v *View) suspected() map[record.Life]bool {
 		}
 	}
 	return lives
-}
-
-// boundTimers keeps a seat that was written by hand from making a node spin, or wait for ever.
-func boundTimers(s *record.Seat) {
-	if s.Holder != "" {
-		s.Failover = min(max(s.Failover, config.MinFailover), config.MaxFailover)
-		s.TTL = min(max(s.TTL, config.MinTTL), config.MaxTTL)
-		s.Wait = min(max(s.Wait, 0), config.MaxTTL)
-	}
 }

@@ -153,7 +153,9 @@ func (e *etcd) stream(p *process) {
 		p.watchArrives = max(p.watchArrives, e.now+e.latency())
 		e.after(p.watchArrives-e.now, func() {
 			p.post(func() {
-				p.machine.Observe(p.clock(), u)
+				decoded := elect.Decode(u)
+				p.machine.Observe(p.clock(), decoded)
+				p.view.Apply(decoded)
 				p.noteHistory()
 				if u.Snapshot {
 					p.epoch = epoch

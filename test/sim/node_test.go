@@ -48,6 +48,7 @@ type opening struct {
 type process struct {
 	*node
 	machine  *elect.Machine
+	view     elect.View // as the driver mirrors it
 	started  time.Duration
 	life     record.Life
 	lease    int64
@@ -98,7 +99,9 @@ func (n *node) wants() elect.Wants {
 	return wants
 }
 
-func (n *node) snapshot() *elect.Snapshot { return n.process.machine.Snapshot(n.clock()) }
+func (n *node) snapshot() *elect.Snapshot {
+	return n.process.machine.State().Snapshot(n.process.view.Clone(), n.clock())
+}
 
 func (n *node) start() {
 	if n.process != nil {

@@ -11,26 +11,25 @@ import (
 	"sync"
 	"time"
 
+	"github.com/vipd-project/vipd/internal/diag"
 	"github.com/vipd-project/vipd/internal/elect"
-	"github.com/vipd-project/vipd/internal/elect/peer"
 	"github.com/vipd-project/vipd/internal/record"
-	"github.com/vipd-project/vipd/internal/store"
 	"github.com/vipd-project/vipd/internal/sys/clock"
+	"github.com/vipd-project/vipd/internal/sys/wake"
 )
 
 // Options are what a Driver needs. None of the functions may block for long or call the Driver.
 type Options struct {
 	Identity elect.Identity
 	Wants    elect.Wants
-	Store    *store.Store
-	Peers    *peer.Conn // nil for a node that stands alone
+	Etcd     Etcd
+	Peers    Peers // nil for a node that stands alone
+	Fence    Fence
 	Log      *slog.Logger
 
-	// Fence returns nil once the kernel allows no more than holds.
-	Fence func(holds []elect.Hold) error
-	// Held is called after Fence when the holds differ in more than their deadlines.
+	// Held is called once the fence has holds that differ in more than their deadlines.
 	Held func(holds []elect.Hold, changes []elect.Change)
-	// Observed is called with each update, once the Machine has acted on it.
+	// Observed is called with each update, once Snapshot shows it.
 	Observed func(record.Update)
 }
 
@@ -39,20 +38,23 @@ type Driver struct {
 	opts     Options
 	events   chan event
 	timer    *time.Timer
-	relist   chan struct{}
-	lost     chan int64 // a lease that etcd says is gone
+	relist   wake.Signal
+	fenceDue wake.Signal
 	stopped  chan struct{}
 	ended    chan struct{}
 	requests sync.WaitGroup
+	mirror   mirror
+	// campaigns has room for a few at once, so that a thousand do not crowd out a takeover.
+	campaigns chan struct{}
 
 	// Packets are handled on the goroutine that reads them, which saves a
-	// wake-up for each. Everything else goes through events.
+	// wake-up for each. Nothing that can wait is done under mu.
 	mu       sync.Mutex
 	ctx      context.Context // nil unless running
 	machine  *elect.Machine
-	session  *session
+	failover time.Duration
+	fencing  fencing
 	wake     clock.Instant
-	layout   uint64
 	key      []byte
 	life     record.Life
 	observed []record.Update
@@ -62,12 +64,13 @@ type event func(m *elect.Machine, now clock.Instant)
 
 // New returns a Driver that does nothing until Run.
 func New(opts Options) *Driver {
-	return &Driver{
-		opts: opts, machine: elect.New(opts.Identity, opts.Wants, clock.Now()),
-		events: make(chan event, 256), timer: time.NewTimer(0),
-		relist: make(chan struct{}, 1), lost: make(chan int64, 1),
-		stopped: make(chan struct{}), ended: make(chan struct{}),
+	d := &Driver{
+		opts: opts, machine: elect.New(opts.Identity, opts.Wants, clock.Now()), failover: opts.Wants.Failover,
+		events: make(chan event, 256), timer: time.NewTimer(0), relist: wake.NewSignal(), fenceDue: wake.NewSignal(),
+		stopped: make(chan struct{}), ended: make(chan struct{}), campaigns: make(chan struct{}, 4),
 	}
+	d.mirror.start(d.machine.State())
+	return d
 }
 
 // Run takes part in the election until ctx ends; it then closes the fence and
@@ -77,8 +80,12 @@ func (d *Driver) Run(ctx context.Context) error {
 	d.mu.Lock()
 	d.ctx = ctx
 	d.mu.Unlock()
+	var fence sync.WaitGroup
+	fence.Go(func() { d.moveFence(ctx) })
 	d.requests.Go(func() { d.follow(ctx) })
-	d.requests.Go(func() { d.keepSession(ctx) })
+	d.requests.Go(func() {
+		d.opts.Etcd.KeepSession(ctx, func(lease int64) { d.post(func(m *elect.Machine, _ clock.Instant) { m.Leased(lease) }) })
+	})
 	if d.opts.Peers != nil {
 		d.requests.Go(func() { d.opts.Peers.Receive(d.heard) })
 	}
@@ -96,17 +103,18 @@ func (d *Driver) Run(ctx context.Context) error {
 
 	d.mu.Lock()
 	d.ctx = nil
-	fenced := d.opts.Fence(nil) == nil
-	d.opts.Held(nil, nil)
 	d.mu.Unlock()
 	close(d.ended)
 	cancel()
+	fence.Wait()
+	fenced := d.opts.Fence.Allow(nil) == nil
+	d.opts.Held(nil, d.fencing.changes)
 	if d.opts.Peers != nil {
 		_ = d.opts.Peers.Close()
 	}
 	d.requests.Wait()
 	if fenced {
-		d.endSession()
+		d.opts.Etcd.EndSession()
 	}
 	return err
 }
@@ -141,29 +149,34 @@ func (d *Driver) heard(p elect.Packet, from netip.AddrPort) {
 	}
 }
 
-// act does what the Machine decides. The fence comes before any write.
+// act does what the Machine decides.
 func (d *Driver) act() {
-	a := d.machine.Decide(clock.Now(), time.Now())
-	d.send(a.Packets)
-	err := d.opts.Fence(a.Holds)
-	if a.Layout != d.layout {
-		d.layout = a.Layout
-		d.opts.Held(a.Holds, a.Changes)
+	var obstacle *diag.Reason
+	now := clock.Now()
+	if began := d.fencing.began; began != 0 && now.Sub(began) > d.failover {
+		obstacle = fenceStuck
 	}
-	if err == nil {
-		d.write(a.Writes) // otherwise the Machine sends them again
+	d.machine.Obstruct(obstacle)
+	a := d.machine.Decide(now, time.Now())
+	d.send(a.Packets)
+	if d.fencing.want(a, d.opts.Fence.Err() != nil) {
+		d.fenceDue.Send()
+	}
+	if until := d.sendWrites(); until != 0 {
+		a.Wake = min(a.Wake, until)
 	}
 	if a.Read != nil {
 		d.read(*a.Read)
 	}
 	d.campaign(a.Campaigns)
 	if a.Relist {
-		signal(d.relist, struct{}{})
+		d.relist.Send()
 	}
 	if a.Wake != d.wake {
 		d.wake = a.Wake
 		d.timer.Reset(a.Wake.Sub(clock.Now()))
 	}
+	d.mirror.publish(d.machine.State())
 	if d.machine.Stopped() {
 		select {
 		case <-d.stopped:
@@ -188,13 +201,6 @@ func (d *Driver) send(packets []elect.Datagram) {
 	}
 }
 
-func signal[T any](c chan<- T, v T) {
-	select {
-	case c <- v:
-	default:
-	}
-}
-
 func (d *Driver) post(e event) {
 	select {
 	case d.events <- e:
@@ -203,7 +209,9 @@ func (d *Driver) post(e event) {
 }
 
 // Configure replaces what the node wants. Snapshots reflect it at once.
-func (d *Driver) Configure(w elect.Wants) { d.apply(func(m *elect.Machine) { m.Configure(w) }) }
+func (d *Driver) Configure(w elect.Wants) {
+	d.apply(func(m *elect.Machine) { d.failover = w.Failover; m.Configure(w) })
+}
 
 // SetReport replaces what the node tells the others about itself.
 func (d *Driver) SetReport(r record.Report) { d.apply(func(m *elect.Machine) { m.SetReport(r) }) }
@@ -227,13 +235,6 @@ func (d *Driver) apply(change func(*elect.Machine)) {
 	if d.ctx != nil {
 		d.act()
 	}
-}
-
-// Snapshot returns what the Machine knows now.
-func (d *Driver) Snapshot() *elect.Snapshot {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	return d.machine.Snapshot(clock.Now())
 }
 
 // Ping returns nil once the deciding loop has turned.
