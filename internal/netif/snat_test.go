@@ -56,7 +56,7 @@ func TestSourceNAT(t *testing.T) {
 	s := in(b.host, func() (*SourceNAT, error) { return OpenSourceNAT(quiet, func() {}) })
 	start(t, s.Run)
 	sources := []netip.Prefix{lab.NetB.V4, lab.NetB.V6}
-	want := []plumbing.Translation{{sources, vip4, "eth0"}, {sources, vip6, "eth0"}}
+	want := []plumbing.Translation{{Sources: sources, Addr: vip4, Link: "eth0"}, {Sources: sources, Addr: vip6, Link: "eth0"}}
 	s.Set(want)
 	lab.Eventually(t, "the rules are in place", func() error {
 		return is(s.Snapshot().Ready[vip4] && s.Snapshot().Ready[vip6], fmt.Sprint(s.Snapshot().Err))
