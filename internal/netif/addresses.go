@@ -112,8 +112,8 @@ func (a *Addresses) loop(ctx context.Context) {
 			return
 		case <-a.wake:
 		case <-due:
-		case spots := <-p.resetDone:
-			p.endReset(spots)
+		case addrs := <-p.resetDone:
+			p.endReset(addrs)
 		}
 		if a.stale.Swap(false) {
 			p.stale = true

@@ -29,19 +29,19 @@ func sweep(route *netlink.Conn, n *nft, marks ...mark) error {
 	if err != nil {
 		return err
 	}
-	var spots []spot
+	var addrs []linkAddr
 	for at, m := range h.ours {
 		if slices.Contains(marks, m) {
-			spots = append(spots, at)
+			addrs = append(addrs, at)
 		}
 	}
-	if len(spots) > 0 {
+	if len(addrs) > 0 {
 		if r, err := openResetter(); err == nil {
-			_, _ = r.reset(spots) // a courtesy, which must not keep an address in place
+			_, _ = r.reset(addrs) // a courtesy, which must not keep an address in place
 			r.close()
 		}
 	}
-	if err := h.remove(route, spots); err != nil {
+	if err := h.remove(route, addrs); err != nil {
 		return err
 	}
 	if err := sweepSourceNAT(n); err != nil {

@@ -40,11 +40,11 @@ type ruleset struct {
 	nft    *nft
 	name   string
 	tables []*nftables.Table
-	guards []guard
+	sets   []addrSets
 }
 
-// A guard covers one version of IP in one table.
-type guard struct {
+// addrSets are the set and the map for one version of IP in one table.
+type addrSets struct {
 	version        *ipVersion
 	guarded, gates *nftables.Set
 }
@@ -63,14 +63,14 @@ func newRuleset(n *nft, name string) *ruleset {
 			if t.Family == nftables.TableFamilyARP && v == ipv6 {
 				continue
 			}
-			g := guard{
+			s := addrSets{
 				version: v,
 				guarded: &nftables.Set{Table: t, Name: "guarded" + v.suffix, KeyType: v.key},
 				gates:   &nftables.Set{Table: t, Name: "gates" + v.suffix, KeyType: v.key, IsMap: true, DataType: nftables.TypeVerdict},
 			}
-			n.addSet(g.guarded)
-			n.addSet(g.gates)
-			r.guards = append(r.guards, g)
+			n.addSet(s.guarded)
+			n.addSet(s.gates)
+			r.sets = append(r.sets, s)
 		}
 	}
 	return r
@@ -78,44 +78,44 @@ func newRuleset(n *nft, name string) *ruleset {
 
 // attach queues the chains that bring packets to the gates.
 func (r *ruleset) attach() {
-	for _, g := range r.guards {
-		v := g.version
-		if g.gates.Table.Family == nftables.TableFamilyARP {
-			r.hook(g, "input", arpIn, priorityFirst, arpTarget, r.dispatch(g, "to", arpTarget, nil))
-			r.hook(g, "output", arpOut, priorityLast, arpSender, r.dispatch(g, "from", arpSender, nil))
+	for _, s := range r.sets {
+		v := s.version
+		if s.gates.Table.Family == nftables.TableFamilyARP {
+			r.hook(s, "input", arpIn, priorityFirst, arpTarget, r.dispatch(s, "to", arpTarget, nil))
+			r.hook(s, "output", arpOut, priorityLast, arpSender, r.dispatch(s, "from", arpSender, nil))
 			continue
 		}
-		to := r.dispatch(g, "to", v.destination, nil)
-		r.hook(g, "prerouting", unix.NF_INET_PRE_ROUTING, priorityFirst, v.destination, to)
+		to := r.dispatch(s, "to", v.destination, nil)
+		r.hook(s, "prerouting", unix.NF_INET_PRE_ROUTING, priorityFirst, v.destination, to)
 		// IPVS and NAT take a local client's packets before they reach prerouting.
-		r.hook(g, "output", unix.NF_INET_LOCAL_OUT, priorityFirst, v.destination, to)
+		r.hook(s, "output", unix.NF_INET_LOCAL_OUT, priorityFirst, v.destination, to)
 		// A reset tells a client that its connection has ended. It is never an
 		// answer, because nothing gets in to be answered.
-		r.hook(g, "postrouting", unix.NF_INET_POST_ROUTING, priorityLast, v.source, r.dispatch(g, "from", v.source, matchReset()))
+		r.hook(s, "postrouting", unix.NF_INET_POST_ROUTING, priorityLast, v.source, r.dispatch(s, "from", v.source, matchReset()))
 	}
 }
 
-// load gives the address at offset, for packets of the guard's version.
-func (g guard) load(offset uint32) []expr.Any {
-	if g.gates.Table.Family == nftables.TableFamilyARP {
-		return g.version.load(offset)
+// load gives the address at offset, for packets of the sets' version.
+func (s addrSets) load(offset uint32) []expr.Any {
+	if s.gates.Table.Family == nftables.TableFamilyARP {
+		return s.version.load(offset)
 	}
-	return append(matchMeta(expr.MetaKeyNFPROTO, expr.CmpOpEq, g.version.proto), g.version.load(offset)...)
+	return append(matchMeta(expr.MetaKeyNFPROTO, expr.CmpOpEq, s.version.proto), s.version.load(offset)...)
 }
 
 // hook sends packets whose address at offset is guarded to the chain next.
-func (r *ruleset) hook(g guard, name string, hook nftables.ChainHook, priority nftables.ChainPriority, offset uint32, next string) {
-	chain := &nftables.Chain{Table: g.gates.Table, Name: name, Type: nftables.ChainTypeFilter, Hooknum: &hook, Priority: &priority}
-	if g.version == ipv4 { // IPv6 comes second, and shares it
+func (r *ruleset) hook(s addrSets, name string, hook nftables.ChainHook, priority nftables.ChainPriority, offset uint32, next string) {
+	chain := &nftables.Chain{Table: s.gates.Table, Name: name, Type: nftables.ChainTypeFilter, Hooknum: &hook, Priority: &priority}
+	if s.version == ipv4 { // IPv6 comes second, and shares it
 		r.nft.addChain(chain)
 	}
-	r.nft.addRule(chain, g.load(offset), lookup(g.guarded), verdict(expr.VerdictJump, next))
+	r.nft.addRule(chain, s.load(offset), lookup(s.guarded), verdict(expr.VerdictJump, next))
 }
 
 // dispatch makes a chain that sends each packet, unless exempt, to the gate of
 // its address at offset, and returns the chain's name.
-func (r *ruleset) dispatch(g guard, name string, offset uint32, exempt []expr.Any) string {
-	chain := &nftables.Chain{Table: g.gates.Table, Name: name + g.version.suffix}
+func (r *ruleset) dispatch(s addrSets, name string, offset uint32, exempt []expr.Any) string {
+	chain := &nftables.Chain{Table: s.gates.Table, Name: name + s.version.suffix}
 	r.nft.addChain(chain)
 	if exempt != nil {
 		r.nft.addRule(chain, exempt, verdict(expr.VerdictReturn, ""))
@@ -123,7 +123,7 @@ func (r *ruleset) dispatch(g guard, name string, offset uint32, exempt []expr.An
 	// Twice, because a lookup that coincides with a move to another gate can
 	// miss both the old element and the new.
 	for range 2 {
-		r.nft.addRule(chain, g.load(offset), lookup(g.gates))
+		r.nft.addRule(chain, s.load(offset), lookup(s.gates))
 	}
 	r.nft.addRule(chain, verdict(expr.VerdictDrop, ""))
 	return chain.Name
@@ -142,9 +142,9 @@ func (r *ruleset) sync(holds []Hold, now func() clock.Instant) error {
 	for _, g := range p.close {
 		r.closeGate(g)
 	}
-	for _, g := range r.guards {
-		r.nft.addElements(g.guarded, g.keys(p.guard)...)
-		r.nft.deleteElements(g.gates, g.keys(p.shut), false)
+	for _, s := range r.sets {
+		r.nft.addElements(s.guarded, s.keys(p.guard)...)
+		r.nft.deleteElements(s.gates, s.keys(p.shut), false)
 	}
 	for _, g := range p.create {
 		r.createGate(g)
@@ -152,15 +152,15 @@ func (r *ruleset) sync(holds []Hold, now func() clock.Instant) error {
 	if err := r.setGates(p.early, now); err != nil {
 		return err
 	}
-	for _, g := range r.guards {
-		r.nft.deleteElements(g.gates, g.routes(p.move), true)
-		r.nft.addElements(g.gates, g.routes(p.open)...)
+	for _, s := range r.sets {
+		r.nft.deleteElements(s.gates, s.routes(p.move), true)
+		r.nft.addElements(s.gates, s.routes(p.open)...)
 	}
 	if err := r.setGates(p.late, now); err != nil {
 		return err
 	}
-	for _, g := range r.guards {
-		r.nft.deleteElements(g.guarded, g.keys(p.unguard), false)
+	for _, s := range r.sets {
+		r.nft.deleteElements(s.guarded, s.keys(p.unguard), false)
 	}
 	for _, g := range p.destroy {
 		r.destroyGate(g)
@@ -168,18 +168,18 @@ func (r *ruleset) sync(holds []Hold, now func() clock.Instant) error {
 	return r.nft.commit()
 }
 
-func (g guard) keys(addrs []netip.Addr) (elements []nftables.SetElement) {
+func (s addrSets) keys(addrs []netip.Addr) (elements []nftables.SetElement) {
 	for _, addr := range addrs {
-		if versionOf(addr) == g.version {
+		if versionOf(addr) == s.version {
 			elements = append(elements, nftables.SetElement{Key: addr.AsSlice()})
 		}
 	}
 	return elements
 }
 
-func (g guard) routes(routes []route) (elements []nftables.SetElement) {
+func (s addrSets) routes(routes []route) (elements []nftables.SetElement) {
 	for _, to := range routes {
-		if versionOf(to.addr) == g.version {
+		if versionOf(to.addr) == s.version {
 			elements = append(elements, nftables.SetElement{
 				Key:         to.addr.AsSlice(),
 				VerdictData: &expr.Verdict{Kind: expr.VerdictGoto, Chain: to.gate.name()},

@@ -34,8 +34,8 @@ type link struct {
 	promotesSecondary bool // net.ipv4.conf.LINK.promote_secondaries is 1
 }
 
-// A spot is an address on a link.
-type spot struct {
+// A linkAddr is an address on a link.
+type linkAddr struct {
 	prefix netip.Prefix
 	index  int
 }
@@ -44,10 +44,10 @@ type spot struct {
 type host struct {
 	links   map[string]link
 	byIndex map[int]link
-	own     []spot               // the host's addresses, as against vipd's
+	own     []linkAddr           // the host's addresses, as against vipd's
 	ownAt   map[netip.Addr][]int // the links of each of those
-	ours    map[spot]mark
-	primary map[spot]bool // those of ours that lead an IPv4 subnet
+	ours    map[linkAddr]mark
+	primary map[linkAddr]bool // those of ours that lead an IPv4 subnet
 }
 
 func dialRoute() (*netlink.Conn, error) { return dial(unix.NETLINK_ROUTE, nil) }
@@ -113,12 +113,12 @@ func readHost(conn *netlink.Conn) (*host, error) {
 }
 
 func newHost() *host {
-	return &host{links: map[string]link{}, byIndex: map[int]link{}, ownAt: map[netip.Addr][]int{}, ours: map[spot]mark{}, primary: map[spot]bool{}}
+	return &host{links: map[string]link{}, byIndex: map[int]link{}, ownAt: map[netip.Addr][]int{}, ours: map[linkAddr]mark{}, primary: map[linkAddr]bool{}}
 }
 
 func (h *host) addLink(l link) { h.links[l.name], h.byIndex[l.index] = l, l }
 
-func (h *host) addAddress(at spot, m mark) {
+func (h *host) addAddress(at linkAddr, m mark) {
 	if m != unmarked {
 		h.ours[at] = m
 		return
@@ -187,14 +187,14 @@ func parseLink(b []byte) link {
 	}
 }
 
-func parseAddress(b []byte) (spot, mark) {
+func parseAddress(b []byte) (linkAddr, mark) {
 	info, attrs := nl.DeserializeIfAddrmsg(b), b[unix.SizeofIfAddrmsg:]
 	raw := attribute(attrs, unix.IFA_LOCAL) // where there are both, IFA_ADDRESS is the peer's
 	if raw == nil {
 		raw = attribute(attrs, unix.IFA_ADDRESS)
 	}
 	addr, _ := netip.AddrFromSlice(raw)
-	at := spot{netip.PrefixFrom(addr, int(info.Prefixlen)), int(info.Index)}
+	at := linkAddr{netip.PrefixFrom(addr, int(info.Prefixlen)), int(info.Index)}
 	m := mark(word(attribute(attrs, unix.IFA_RT_PRIORITY), 0))
 	if info.Flags&unix.IFA_F_PERMANENT != 0 || (m != markFenced && m != markAnycast) {
 		return at, unmarked

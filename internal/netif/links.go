@@ -147,16 +147,16 @@ func (h *host) subnetLink(addr netip.Addr) string {
 }
 
 // covered reports whether the host has a subnet of its own around all of at.
-func (h *host) covered(at spot) bool {
-	return slices.ContainsFunc(h.own, func(own spot) bool {
+func (h *host) covered(at linkAddr) bool {
+	return slices.ContainsFunc(h.own, func(own linkAddr) bool {
 		return own.index == at.index && own.prefix.Bits() <= at.prefix.Bits() && own.prefix.Contains(at.prefix.Addr())
 	})
 }
 
 // usurps reports whether at leads a subnet in which the host has an address.
 // That happens when the host's is added anew, and makes the VIP the source.
-func (h *host) usurps(at spot) bool {
-	return h.primary[at] && slices.ContainsFunc(h.own, func(own spot) bool {
+func (h *host) usurps(at linkAddr) bool {
+	return h.primary[at] && slices.ContainsFunc(h.own, func(own linkAddr) bool {
 		return own.index == at.index && own.prefix.Masked() == at.prefix.Masked()
 	})
 }

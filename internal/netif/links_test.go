@@ -34,9 +34,9 @@ func TestResolve(t *testing.T) {
 		{"dead", "192.0.2.2/24"}, {"wide", "192.0.2.1/24"}, {"narrow", "192.0.2.129/25"},
 		{"dead", "198.51.100.1/24"}, {"wide", "2001:db8::1/64"},
 	} {
-		h.addAddress(spot{netip.MustParsePrefix(own[1]), h.links[own[0]].index}, unmarked)
+		h.addAddress(linkAddr{netip.MustParsePrefix(own[1]), h.links[own[0]].index}, unmarked)
 	}
-	h.addAddress(spot{netip.MustParsePrefix("203.0.113.2/24"), h.links["wide"].index}, markFenced)
+	h.addAddress(linkAddr{netip.MustParsePrefix("203.0.113.2/24"), h.links["wide"].index}, markFenced)
 
 	for _, c := range []struct {
 		addr, configured string

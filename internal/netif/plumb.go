@@ -23,7 +23,7 @@ func lifetime(count int) time.Duration {
 	return 30*time.Second + time.Duration(count)*200*time.Millisecond
 }
 
-func addressMessage(kind netlink.HeaderType, flags netlink.HeaderFlags, at spot) netlink.Message {
+func addressMessage(kind netlink.HeaderType, flags netlink.HeaderFlags, at linkAddr) netlink.Message {
 	addr := at.prefix.Addr().AsSlice()
 	info := nl.NewIfAddrmsg(nl.GetIPFamily(addr))
 	info.Prefixlen, info.Index = uint8(at.prefix.Bits()), uint32(at.index)
@@ -39,7 +39,7 @@ func appendAttribute(b []byte, kind int, value []byte) []byte {
 
 // putMessage adds an address, or with renew restarts its lifetime. Only an
 // address known to be ours may be renewed: that would make any other expire.
-func (h *host) putMessage(at spot, m mark, life time.Duration, renew bool) netlink.Message {
+func (h *host) putMessage(at linkAddr, m mark, life time.Duration, renew bool) netlink.Message {
 	how := netlink.Create | netlink.Excl
 	if renew {
 		how = netlink.Create | netlink.Replace
@@ -71,7 +71,7 @@ func explain(err error, a plumbing.Address) error {
 
 // protectSiblings turns on promote_secondaries where at may be the first IPv4
 // address of a subnet. Without it the others go when that one does.
-func (h *host) protectSiblings(conn *netlink.Conn, at spot) error {
+func (h *host) protectSiblings(conn *netlink.Conn, at linkAddr) error {
 	l, exists := h.byIndex[at.index]
 	if !exists || l.promotesSecondary || at.prefix.Addr().Is6() || at.prefix.IsSingleIP() {
 		return nil
@@ -91,9 +91,9 @@ func (h *host) protectSiblings(conn *netlink.Conn, at spot) error {
 }
 
 // remove deletes addresses of ours, and returns why any of them is still there.
-func (h *host) remove(conn *netlink.Conn, spots []spot) error {
-	messages := make([]netlink.Message, len(spots))
-	for i, at := range spots {
+func (h *host) remove(conn *netlink.Conn, addrs []linkAddr) error {
+	messages := make([]netlink.Message, len(addrs))
+	for i, at := range addrs {
 		if err := h.protectSiblings(conn, at); err != nil && !errors.Is(err, unix.ENODEV) {
 			return err
 		}
@@ -102,9 +102,9 @@ func (h *host) remove(conn *netlink.Conn, spots []spot) error {
 	var failure error
 	for i, err := range request(conn, messages) {
 		if err == nil || errors.Is(err, unix.EADDRNOTAVAIL) || errors.Is(err, unix.ENODEV) || errors.Is(err, unix.ENXIO) {
-			delete(h.ours, spots[i])
+			delete(h.ours, addrs[i])
 		} else {
-			failure = fmt.Errorf("removing %s from %s: %w", spots[i].prefix, h.byIndex[spots[i].index].name, err)
+			failure = fmt.Errorf("removing %s from %s: %w", addrs[i].prefix, h.byIndex[addrs[i].index].name, err)
 		}
 	}
 	return failure

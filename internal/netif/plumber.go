@@ -17,9 +17,9 @@ import (
 type entry struct {
 	plumbing.Address
 	plumbing.Placement
-	at      spot // where it was last put; the zero spot if never
-	link    link // as it was when last looked at
-	covered bool // by a subnet of the host's, when it was put
+	at      linkAddr // where it was last put; zero if never
+	link    link     // as it was when last looked at
+	covered bool     // by a subnet of the host's, when it was put
 	due     time.Time
 }
 
@@ -33,13 +33,13 @@ type plumber struct {
 	retry    time.Time // after a failure that concerns no one entry
 
 	entries   []*entry
-	leaving   map[spot]bool // true once its connections have been reset
+	leaving   map[linkAddr]bool // true once its connections have been reset
 	resetting bool
-	resetDone chan []spot
+	resetDone chan []linkAddr
 }
 
 func openPlumber(log *slog.Logger) (_ *plumber, err error) {
-	p := &plumber{log: log, leaving: map[spot]bool{}, resetDone: make(chan []spot, 1)}
+	p := &plumber{log: log, leaving: map[linkAddr]bool{}, resetDone: make(chan []linkAddr, 1)}
 	var opened closers
 	defer opened.closeOn(&err)
 	if p.conn, err = opened.add(dialRoute()); err != nil {
@@ -82,7 +82,7 @@ func (p *plumber) take(want []plumbing.Address) {
 	}
 }
 
-func (p *plumber) dismiss(at spot) {
+func (p *plumber) dismiss(at linkAddr) {
 	if p.host.ours[at] != unmarked {
 		p.leaving[at] = false
 	}
@@ -122,7 +122,7 @@ func (p *plumber) review() error {
 		return err
 	}
 	p.host, p.stale = h, false
-	maps.DeleteFunc(p.leaving, func(at spot, _ bool) bool { return h.ours[at] == unmarked })
+	maps.DeleteFunc(p.leaving, func(at linkAddr, _ bool) bool { return h.ours[at] == unmarked })
 	lost := 0
 	for _, e := range p.entries {
 		l, err := h.linkFor(e.Prefix.Addr(), e.Link)
@@ -187,7 +187,7 @@ func (p *plumber) put(due []*entry, now time.Time) bool {
 	var messages []netlink.Message
 	for _, e := range due {
 		l, err := p.host.linkFor(e.Prefix.Addr(), e.Link)
-		at := spot{e.Prefix, l.index}
+		at := linkAddr{e.Prefix, l.index}
 		if err == nil {
 			err = p.host.protectSiblings(p.conn, at)
 		}
@@ -209,7 +209,7 @@ func (p *plumber) put(due []*entry, now time.Time) bool {
 			e.Restored++
 		}
 		// Rounding lets addresses that came at different times share a wake-up.
-		e.at, e.Placed, e.Err, e.due = spot{e.Prefix, e.link.index}, true, nil, now.Add(life/2).Truncate(life/8)
+		e.at, e.Placed, e.Err, e.due = linkAddr{e.Prefix, e.link.index}, true, nil, now.Add(life/2).Truncate(life/8)
 		p.host.ours[e.at] = markOf(e.Address)
 	}
 	return ok
@@ -233,22 +233,22 @@ func (p *plumber) clearWay(due []*entry) {
 		coming[e.Prefix.Addr()] = true
 	}
 	// One that stays is still leaving, and removeReset reports why.
-	_ = p.removeIf(func(at spot) bool { return coming[at.prefix.Addr()] })
+	_ = p.removeIf(func(at linkAddr) bool { return coming[at.prefix.Addr()] })
 }
 
 func (p *plumber) removeReset() error {
-	return p.removeIf(func(at spot) bool { return p.leaving[at] })
+	return p.removeIf(func(at linkAddr) bool { return p.leaving[at] })
 }
 
-func (p *plumber) removeIf(ready func(spot) bool) error {
-	var spots []spot
+func (p *plumber) removeIf(ready func(linkAddr) bool) error {
+	var addrs []linkAddr
 	for at := range p.leaving {
 		if ready(at) {
-			spots = append(spots, at)
+			addrs = append(addrs, at)
 		}
 	}
-	err := p.host.remove(p.conn, spots)
-	maps.DeleteFunc(p.leaving, func(at spot, _ bool) bool { return p.host.ours[at] == unmarked })
+	err := p.host.remove(p.conn, addrs)
+	maps.DeleteFunc(p.leaving, func(at linkAddr, _ bool) bool { return p.host.ours[at] == unmarked })
 	return err
 }
 
@@ -259,30 +259,30 @@ func (p *plumber) startReset() {
 	if p.resetting {
 		return
 	}
-	var spots []spot
+	var addrs []linkAddr
 	for at, done := range p.leaving {
 		if !done {
-			spots = append(spots, at)
+			addrs = append(addrs, at)
 		}
 	}
-	if len(spots) == 0 {
+	if len(addrs) == 0 {
 		return
 	}
 	p.resetting = true
 	go func() {
-		switch count, err := p.resetter.reset(spots); {
+		switch count, err := p.resetter.reset(addrs); {
 		case err != nil:
 			p.log.Warn("cannot reset the connections of a released address", "err", err)
 		case count > 0:
 			p.log.Info("reset connections", "count", count, "why", "their address was released")
 		}
-		p.resetDone <- spots
+		p.resetDone <- addrs
 	}()
 }
 
-func (p *plumber) endReset(spots []spot) {
+func (p *plumber) endReset(addrs []linkAddr) {
 	p.resetting = false
-	for _, at := range spots {
+	for _, at := range addrs {
 		if _, still := p.leaving[at]; still {
 			p.leaving[at] = true
 		}

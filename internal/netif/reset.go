@@ -45,10 +45,10 @@ func (r *resetter) close() {
 	_ = r.route.Close()
 }
 
-// reset aborts the connections whose local address is among spots, and counts them.
-func (r *resetter) reset(spots []spot) (int, error) {
-	going := make(map[netip.Addr]bool, len(spots))
-	for _, at := range spots {
+// reset aborts the connections whose local address is among addrs, and counts them.
+func (r *resetter) reset(addrs []linkAddr) (int, error) {
+	going := make(map[netip.Addr]bool, len(addrs))
+	for _, at := range addrs {
 		going[at.prefix.Addr()] = true
 	}
 	var aborts []netlink.Message
