@@ -29,12 +29,7 @@ func sweep(route *netlink.Conn, n *nft, marks ...mark) error {
 	if err != nil {
 		return err
 	}
-	var addrs []linkAddr
-	for at, m := range h.ours {
-		if slices.Contains(marks, m) {
-			addrs = append(addrs, at)
-		}
-	}
+	addrs := addrsWhere(h.ours, func(at linkAddr) bool { return slices.Contains(marks, h.ours[at]) })
 	if len(addrs) > 0 {
 		if r, err := openResetter(); err == nil {
 			_, _ = r.reset(addrs) // a courtesy, which must not keep an address in place

@@ -26,22 +26,11 @@ func forgetFlows(conn *netlink.Conn, addrs map[netip.Addr]bool) error {
 	}
 	var deletions []netlink.Message
 	for _, flow := range flows {
-		end := func(tuple, v4, v6 uint16) netip.Addr {
-			ends := attribute(flow.Data[headerSize:], tuple, nl.CTA_TUPLE_IP)
-			raw := attribute(ends, v4)
-			if raw == nil {
-				raw = attribute(ends, v6)
-			}
-			addr, _ := netip.AddrFromSlice(raw)
-			return addr
-		}
-		before := end(nl.CTA_TUPLE_ORIG, nl.CTA_IP_V4_SRC, nl.CTA_IP_V6_SRC)
-		after := end(nl.CTA_TUPLE_REPLY, nl.CTA_IP_V4_DST, nl.CTA_IP_V6_DST)
+		attrs := flow.Data[headerSize:]
+		before := addrAttribute(attribute(attrs, nl.CTA_TUPLE_ORIG, nl.CTA_TUPLE_IP), nl.CTA_IP_V4_SRC, nl.CTA_IP_V6_SRC)
+		after := addrAttribute(attribute(attrs, nl.CTA_TUPLE_REPLY, nl.CTA_TUPLE_IP), nl.CTA_IP_V4_DST, nl.CTA_IP_V6_DST)
 		if after != before && addrs[after] {
-			deletions = append(deletions, netlink.Message{
-				Header: netlink.Header{Type: subsystem | nl.IPCTNL_MSG_CT_DELETE, Flags: netlink.Request},
-				Data:   flow.Data,
-			})
+			deletions = append(deletions, newMessage(subsystem|nl.IPCTNL_MSG_CT_DELETE, flow.Data))
 		}
 	}
 	for _, err := range request(conn, deletions) {

@@ -60,9 +60,10 @@ func OpenFence(log *slog.Logger) (_ *Fence, err error) {
 // before it is plumbed until after it is removed; of two holds on one address
 // the earlier counts.
 //
-// Once Sync has returned nil, each address falls silent no later than its Until,
-// and no earlier than [Margin] before it. After an error each keeps at most the
-// later of its old and new deadlines, and the next Sync starts afresh.
+// Once Sync has returned nil, each address falls silent no later than its Until.
+// It may do so early, or never open, by two ticks of the kernel's timer and the
+// time that the write takes. After an error each keeps at most the later of its
+// old and new deadlines, and the next Sync starts afresh.
 func (f *Fence) Sync(holds []Hold) error {
 	for _, h := range holds {
 		if !plain(h.Addr) {

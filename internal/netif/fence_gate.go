@@ -49,12 +49,6 @@ var tick = sync.OnceValue(func() time.Duration {
 	return (time.Duration(period.Nano()) + time.Millisecond - 1).Truncate(time.Millisecond)
 })
 
-// Margin is how long before its deadline a hold may close, on a machine that
-// runs the daemon without delay: one tick of the kernel's timer for rounding,
-// one for where in a tick the write falls, and the time that the write takes.
-// A hold with less than this left may not open at all. None closes late.
-func Margin() time.Duration { return 2*tick() + firstSlack }
-
 // timeout returns the timer that ends by until if it is started by start, or
 // zero if the kernel has none so short.
 func timeout(start, until clock.Instant) time.Duration {

@@ -98,10 +98,11 @@ func TestDeadlinesAroundOneTickStillEnd(t *testing.T) {
 	f := p.fence()
 	var holds []Hold
 	addrs := many(40)
+	margin := 2*tick() + firstSlack // how early a hold may close
 	now := clock.Now()
 	f.now = func() clock.Instant { return now } // or the shortest would be past before they were written
 	for i, addr := range addrs {
-		holds = append(holds, Hold{addr, now.Add(time.Duration(i) * Margin() / 32)})
+		holds = append(holds, Hold{addr, now.Add(time.Duration(i) * margin / 32)})
 	}
 	p.sync(f, holds...)
 	lab.Eventually(t, "every timer has ended", func() error {

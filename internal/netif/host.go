@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net/netip"
+	"slices"
 	"syscall"
 
 	"github.com/mdlayher/netlink"
@@ -38,6 +39,16 @@ type link struct {
 type linkAddr struct {
 	prefix netip.Prefix
 	index  int
+}
+
+// addrsWhere returns the keys of m that pass test.
+func addrsWhere[V any](m map[linkAddr]V, test func(linkAddr) bool) (addrs []linkAddr) {
+	for at := range m {
+		if test(at) {
+			addrs = append(addrs, at)
+		}
+	}
+	return addrs
 }
 
 // host is the links and addresses of the network namespace at one moment.
@@ -132,10 +143,7 @@ func dump(conn *netlink.Conn, kind netlink.HeaderType, query []byte) ([]netlink.
 	const attempts = 50
 	for range attempts {
 		messages, err := conn.Execute(netlink.Message{Header: netlink.Header{Type: kind, Flags: netlink.Request | netlink.Dump}, Data: query})
-		interrupted := false
-		for _, m := range messages {
-			interrupted = interrupted || m.Header.Flags&netlink.DumpInterrupted != 0
-		}
+		interrupted := slices.ContainsFunc(messages, func(m netlink.Message) bool { return m.Header.Flags&netlink.DumpInterrupted != 0 })
 		if err != nil || !interrupted {
 			return messages, err
 		}
@@ -159,6 +167,16 @@ func attribute(b []byte, path ...uint16) []byte {
 		}
 	}
 	return nil
+}
+
+// addrAttribute returns the address in the attribute kind, or else in fallback.
+func addrAttribute(b []byte, kind, fallback uint16) netip.Addr {
+	raw := attribute(b, kind)
+	if raw == nil {
+		raw = attribute(b, fallback)
+	}
+	addr, _ := netip.AddrFromSlice(raw)
+	return addr
 }
 
 // word returns the i'th 32-bit number in b, or zero.
@@ -189,11 +207,7 @@ func parseLink(b []byte) link {
 
 func parseAddress(b []byte) (linkAddr, mark) {
 	info, attrs := nl.DeserializeIfAddrmsg(b), b[unix.SizeofIfAddrmsg:]
-	raw := attribute(attrs, unix.IFA_LOCAL) // where there are both, IFA_ADDRESS is the peer's
-	if raw == nil {
-		raw = attribute(attrs, unix.IFA_ADDRESS)
-	}
-	addr, _ := netip.AddrFromSlice(raw)
+	addr := addrAttribute(attrs, unix.IFA_LOCAL, unix.IFA_ADDRESS) // where there are both, the second is the peer's
 	at := linkAddr{netip.PrefixFrom(addr, int(info.Prefixlen)), int(info.Index)}
 	m := mark(word(attribute(attrs, unix.IFA_RT_PRIORITY), 0))
 	if info.Flags&unix.IFA_F_PERMANENT != 0 || (m != markFenced && m != markAnycast) {

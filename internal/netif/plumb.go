@@ -81,7 +81,7 @@ func (h *host) protectSiblings(conn *netlink.Conn, at linkAddr) error {
 	spec := nl.NewRtAttr(unix.IFLA_AF_SPEC, nil)
 	spec.AddRtAttr(unix.AF_INET, nil).AddRtAttr(unix.IFLA_INET_CONF, nil).
 		AddRtAttr(confPromoteSecondaries, binary.NativeEndian.AppendUint32(nil, 1))
-	message := netlink.Message{Header: netlink.Header{Type: unix.RTM_SETLINK, Flags: netlink.Request}, Data: append(info.Serialize(), spec.Serialize()...)}
+	message := newMessage(unix.RTM_SETLINK, append(info.Serialize(), spec.Serialize()...))
 	if err := request(conn, []netlink.Message{message})[0]; err != nil {
 		return fmt.Errorf("setting promote_secondaries on %s: %w", l.name, err)
 	}

@@ -241,13 +241,7 @@ func (p *plumber) removeReset() error {
 }
 
 func (p *plumber) removeIf(ready func(linkAddr) bool) error {
-	var addrs []linkAddr
-	for at := range p.leaving {
-		if ready(at) {
-			addrs = append(addrs, at)
-		}
-	}
-	err := p.host.remove(p.conn, addrs)
+	err := p.host.remove(p.conn, addrsWhere(p.leaving, ready))
 	maps.DeleteFunc(p.leaving, func(at linkAddr, _ bool) bool { return p.host.ours[at] == unmarked })
 	return err
 }
@@ -259,12 +253,7 @@ func (p *plumber) startReset() {
 	if p.resetting {
 		return
 	}
-	var addrs []linkAddr
-	for at, done := range p.leaving {
-		if !done {
-			addrs = append(addrs, at)
-		}
-	}
+	addrs := addrsWhere(p.leaving, func(at linkAddr) bool { return !p.leaving[at] })
 	if len(addrs) == 0 {
 		return
 	}

@@ -67,10 +67,7 @@ func (r *resetter) reset(addrs []linkAddr) (int, error) {
 		}
 		for _, m := range sockets {
 			if !slices.ContainsFunc(staying, func(p netip.Prefix) bool { return p.Contains(localAddress(m)) }) {
-				aborts = append(aborts, netlink.Message{
-					Header: netlink.Header{Type: unix.SOCK_DESTROY, Flags: netlink.Request},
-					Data:   diagRequest(family, m.Data[diagIDOffset:][:diagIDSize]),
-				})
+				aborts = append(aborts, newMessage(unix.SOCK_DESTROY, diagRequest(family, m.Data[diagIDOffset:][:diagIDSize])))
 			}
 		}
 	}

@@ -81,6 +81,11 @@ func drain(conn *netlink.Conn, buf []byte, wait bool, see func(syscall.NetlinkMe
 	return overflowed, errors.Join(pollErr, err)
 }
 
+// newMessage returns a request of the given kind.
+func newMessage(kind netlink.HeaderType, data []byte) netlink.Message {
+	return netlink.Message{Header: netlink.Header{Type: kind, Flags: netlink.Request}, Data: data}
+}
+
 // request sends messages, many to a write, and returns the kernel's verdict on
 // each. The kernel does the work inside the write and replies only to failures,
 // so there is nothing to wait for.

@@ -24,19 +24,14 @@ const (
 // tableMessage is a request that names only a table. NFT_MSG_NEWTABLE leaves
 // one that exists as it is, and NFT_MSG_DELRULE deletes all its rules.
 func tableMessage(kind netlink.HeaderType, t *nftables.Table) netlink.Message {
-	return netlink.Message{
-		Header: netlink.Header{Type: unix.NFNL_SUBSYS_NFTABLES<<8 | kind, Flags: netlink.Request},
-		Data:   appendAttribute([]byte{byte(t.Family), 0, 0, 0}, unix.NFTA_TABLE_NAME, []byte(t.Name+"\x00")),
-	}
+	return newMessage(unix.NFNL_SUBSYS_NFTABLES<<8|kind, appendAttribute([]byte{byte(t.Family), 0, 0, 0}, unix.NFTA_TABLE_NAME, []byte(t.Name+"\x00")))
 }
 
 // transact sends messages as one transaction.
 func transact(conn *netlink.Conn, messages ...netlink.Message) error {
-	edge := func(kind netlink.HeaderType) netlink.Message {
-		return netlink.Message{Header: netlink.Header{Type: kind, Flags: netlink.Request}, Data: []byte{0, 0, 0, unix.NFNL_SUBSYS_NFTABLES}}
-	}
-	batch := append([]netlink.Message{edge(unix.NFNL_MSG_BATCH_BEGIN)}, messages...)
-	return cmp.Or(request(conn, append(batch, edge(unix.NFNL_MSG_BATCH_END)))...)
+	subsystem := []byte{0, 0, 0, unix.NFNL_SUBSYS_NFTABLES}
+	batch := append([]netlink.Message{newMessage(unix.NFNL_MSG_BATCH_BEGIN, subsystem)}, messages...)
+	return cmp.Or(request(conn, append(batch, newMessage(unix.NFNL_MSG_BATCH_END, subsystem)))...)
 }
 
 // replaceTables makes empty tables with flags, in place of any namesakes.
