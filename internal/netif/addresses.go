@@ -15,6 +15,7 @@ import (
 	"golang.org/x/sync/errgroup"
 	"golang.org/x/sys/unix"
 
+	"github.com/vipd-project/vipd/internal/netif/kernel"
 	"github.com/vipd-project/vipd/internal/netif/plumbing"
 	"github.com/vipd-project/vipd/internal/sys/wake"
 )
@@ -43,9 +44,9 @@ type Addresses struct {
 // which must not block, when there is a new snapshot.
 func OpenAddresses(log *slog.Logger, changed func()) (_ *Addresses, err error) {
 	a := &Addresses{changed: changed, wake: wake.NewSignal()}
-	var opened closers
-	defer opened.closeOn(&err)
-	if a.events, err = opened.add(dialRouteEvents(true)); err != nil {
+	var opened kernel.Closers
+	defer opened.CloseOn(&err)
+	if a.events, err = opened.Add(dialRouteEvents(true)); err != nil {
 		return nil, err
 	}
 	a.plumber, err = openPlumber(log)
@@ -79,7 +80,7 @@ func (a *Addresses) Snapshot() plumbing.Snapshot {
 func (a *Addresses) Run(ctx context.Context) error {
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error {
-		return watch(ctx, a.events, a.isNews, func() {
+		return kernel.Watch(ctx, a.events, a.isNews, func() {
 			a.stale.Store(true)
 			a.wake.Send()
 		})

@@ -10,6 +10,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/vipd-project/vipd/internal/netif/kernel"
 	"github.com/vipd-project/vipd/test/lab"
 
 	"github.com/vipd-project/vipd/internal/netif/plumbing"
@@ -194,7 +195,7 @@ func TestAddressesAreRenewedBeforeTheyExpire(t *testing.T) {
 	b := newBench(t)
 	p := in(b.host, func() (*plumber, error) { return openPlumber(quiet) })
 	defer p.close()
-	want := onEth0All(append(many(2*batchMessages), vip4))
+	want := onEth0All(append(many(2*kernel.BatchMessages), vip4))
 	p.take(want)
 	began := time.Now()
 	p.work(began, func() {})

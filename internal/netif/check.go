@@ -3,9 +3,10 @@ package netif
 import (
 	"errors"
 	"fmt"
-	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/vipd-project/vipd/internal/netif/kernel"
 )
 
 var capabilityUses = map[int][2]string{
@@ -18,18 +19,7 @@ func Check() error {
 	if err := errors.Join(checkCapability(unix.CAP_NET_ADMIN), checkCapability(unix.CAP_NET_RAW)); err != nil {
 		return err
 	}
-	return checkNFT()
-}
-
-func checkNFT() error {
-	n, err := openNFT()
-	if err == nil {
-		defer n.close()
-		if err = n.socket.SetReadDeadline(time.Now().Add(replyTimeout)); err == nil {
-			_, err = n.lib.ListTables()
-		}
-	}
-	return explainNFT(err)
+	return explainNFT(kernel.CheckNFT())
 }
 
 func checkCapability(capability int) error {

@@ -5,26 +5,28 @@ import (
 	"slices"
 
 	"github.com/mdlayher/netlink"
+
+	"github.com/vipd-project/vipd/internal/netif/kernel"
 )
 
 // Cleanup removes the addresses and rules that a dead daemon left in this
 // network namespace. The caller holds the [Lock].
 func Cleanup() error {
-	route, err := dialRoute()
+	route, err := kernel.DialRoute()
 	if err != nil {
 		return err
 	}
 	defer route.Close()
-	n, err := openNFT()
+	n, err := kernel.OpenNFT()
 	if err != nil {
 		return err
 	}
-	return errors.Join(sweep(route, n, markFenced, markAnycast), n.close())
+	return errors.Join(sweep(route, n, markFenced, markAnycast), n.Close())
 }
 
 // sweep removes the addresses that bear one of marks, and only then the rules:
 // the other order would let those addresses answer again.
-func sweep(route *netlink.Conn, n *nft, marks ...mark) error {
+func sweep(route *netlink.Conn, n *kernel.NFT, marks ...mark) error {
 	h, err := readHost(route)
 	if err != nil {
 		return err
@@ -42,6 +44,6 @@ func sweep(route *netlink.Conn, n *nft, marks ...mark) error {
 	if err := sweepSourceNAT(n); err != nil {
 		return err
 	}
-	n.discardTables(append(fenceTables(fenceTable), fenceTables(spareFenceTable)...))
-	return n.commit()
+	n.DiscardTables(append(fenceTables(fenceTable), fenceTables(spareFenceTable)...))
+	return n.Commit()
 }

@@ -8,6 +8,8 @@ import (
 	"github.com/mdlayher/netlink"
 	"github.com/vishvananda/netlink/nl"
 	"golang.org/x/sys/unix"
+
+	"github.com/vipd-project/vipd/internal/netif/kernel"
 )
 
 // forgetFlows deletes the tracked flows whose source was translated to one of
@@ -30,10 +32,10 @@ func forgetFlows(conn *netlink.Conn, addrs map[netip.Addr]bool) error {
 		before := addrAttribute(attribute(attrs, nl.CTA_TUPLE_ORIG, nl.CTA_TUPLE_IP), nl.CTA_IP_V4_SRC, nl.CTA_IP_V6_SRC)
 		after := addrAttribute(attribute(attrs, nl.CTA_TUPLE_REPLY, nl.CTA_TUPLE_IP), nl.CTA_IP_V4_DST, nl.CTA_IP_V6_DST)
 		if after != before && addrs[after] {
-			deletions = append(deletions, newMessage(subsystem|nl.IPCTNL_MSG_CT_DELETE, flow.Data))
+			deletions = append(deletions, kernel.NewMessage(subsystem|nl.IPCTNL_MSG_CT_DELETE, flow.Data))
 		}
 	}
-	for _, err := range request(conn, deletions) {
+	for _, err := range kernel.Request(conn, deletions) {
 		if err != nil && !errors.Is(err, unix.ENOENT) {
 			return fmt.Errorf("deleting a tracked flow: %w", err)
 		}

@@ -10,6 +10,7 @@ import (
 
 	"github.com/mdlayher/netlink"
 
+	"github.com/vipd-project/vipd/internal/netif/kernel"
 	"github.com/vipd-project/vipd/internal/sys/clock"
 )
 
@@ -28,7 +29,7 @@ type Fence struct {
 	now    func() clock.Instant
 
 	mu     sync.Mutex
-	nft    *nft
+	nft    *kernel.NFT
 	holds  []Hold
 	rules  *ruleset
 	broken bool // the kernel's rules may differ from rules
@@ -38,16 +39,16 @@ type Fence struct {
 // having first removed the addresses behind that one. The caller holds the [Lock].
 func OpenFence(log *slog.Logger) (_ *Fence, err error) {
 	f := &Fence{log: log, now: clock.Now}
-	var opened closers
-	defer opened.closeOn(&err)
-	if f.route, err = opened.add(dialRoute()); err != nil {
+	var opened kernel.Closers
+	defer opened.CloseOn(&err)
+	if f.route, err = opened.Add(kernel.DialRoute()); err != nil {
 		return nil, err
 	}
-	if f.nft, err = openNFT(); err != nil {
+	if f.nft, err = kernel.OpenNFT(); err != nil {
 		return nil, err
 	}
-	opened = append(opened, f.nft.close)
-	if f.events, err = opened.add(f.nft.events()); err != nil {
+	opened = append(opened, f.nft.Close)
+	if f.events, err = opened.Add(f.nft.Events()); err != nil {
 		return nil, err
 	}
 	if err := sweep(f.route, f.nft, markFenced); err != nil {
@@ -84,7 +85,7 @@ func plain(addr netip.Addr) bool { return addr.IsValid() && !addr.Is4In6() && ad
 // Run rebuilds the fence whenever another program changes it, until ctx ends.
 // From Linux 6.9 none can.
 func (f *Fence) Run(ctx context.Context) error {
-	return watch(ctx, f.events, concerns(fenceTable), func() {
+	return kernel.Watch(ctx, f.events, kernel.Concerns(fenceTable), func() {
 		f.mu.Lock()
 		err := f.rebuild()
 		f.mu.Unlock()
@@ -109,12 +110,12 @@ func (f *Fence) rebuild() error {
 		return err
 	}
 	next.attach()
-	if err := f.nft.commit(); err != nil {
+	if err := f.nft.Commit(); err != nil {
 		return err
 	}
 	f.rules = next
-	f.nft.discardTables(fenceTables(old))
-	err := f.nft.commit()
+	f.nft.DiscardTables(fenceTables(old))
+	err := f.nft.Commit()
 	f.broken = err != nil
 	return err
 }
@@ -125,5 +126,5 @@ func (f *Fence) Close() error {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	_ = f.events.Close() // Run, if it ran, has done so
-	return errors.Join(sweep(f.route, f.nft, markFenced), f.nft.close(), f.route.Close())
+	return errors.Join(sweep(f.route, f.nft, markFenced), f.nft.Close(), f.route.Close())
 }

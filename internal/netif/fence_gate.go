@@ -10,6 +10,7 @@ import (
 	"github.com/google/nftables/expr"
 	"golang.org/x/sys/unix"
 
+	"github.com/vipd-project/vipd/internal/netif/kernel"
 	"github.com/vipd-project/vipd/internal/sys/clock"
 )
 
@@ -63,7 +64,7 @@ func timeout(start, until clock.Instant) time.Duration {
 // producing it that nft can print and read back.
 var (
 	slotKey     = []byte{0, 0, 0, 0}
-	loadSlotKey = slices.Concat([]expr.Any{&expr.Meta{Key: expr.MetaKeyMARK, Register: 1}}, mask(slotKey...))
+	loadSlotKey = slices.Concat([]expr.Any{&expr.Meta{Key: expr.MetaKeyMARK, Register: 1}}, kernel.Mask(slotKey...))
 )
 
 func (g *gate) name() string { return fmt.Sprintf("gate%d", g.id) }
@@ -79,26 +80,26 @@ func (g *gate) armed(t *nftables.Table, slot int) *nftables.Set {
 func (r *ruleset) createGate(g *gate) {
 	for _, t := range r.tables {
 		chain := &nftables.Chain{Table: t, Name: g.name()}
-		r.nft.addChain(chain)
+		r.nft.AddChain(chain)
 		for slot := range 2 {
-			r.nft.addSet(g.timer(t, slot))
-			r.nft.addSet(g.armed(t, slot))
+			r.nft.AddSet(g.timer(t, slot))
+			r.nft.AddSet(g.armed(t, slot))
 		}
 		// The first again, for a packet that is between the two when they switch.
 		for _, slot := range []int{0, 1, 0} {
 			// In this order, a packet that sees a new timer also sees it disarmed.
-			r.nft.addRule(chain, loadSlotKey, lookup(g.timer(t, slot)), loadSlotKey, lookup(g.armed(t, slot)), verdict(expr.VerdictReturn, ""))
+			r.nft.AddRule(chain, loadSlotKey, kernel.Lookup(g.timer(t, slot)), loadSlotKey, kernel.Lookup(g.armed(t, slot)), kernel.Verdict(expr.VerdictReturn, ""))
 		}
-		r.nft.addRule(chain, verdict(expr.VerdictDrop, ""))
+		r.nft.AddRule(chain, kernel.Verdict(expr.VerdictDrop, ""))
 	}
 }
 
 func (r *ruleset) destroyGate(g *gate) {
 	for _, t := range r.tables {
-		r.nft.one(func(c *nftables.Conn) { c.DelChain(&nftables.Chain{Table: t, Name: g.name()}) })
+		r.nft.One(func(c *nftables.Conn) { c.DelChain(&nftables.Chain{Table: t, Name: g.name()}) })
 		for slot := range 2 {
-			r.nft.one(func(c *nftables.Conn) { c.DelSet(g.timer(t, slot)) })
-			r.nft.one(func(c *nftables.Conn) { c.DelSet(g.armed(t, slot)) })
+			r.nft.One(func(c *nftables.Conn) { c.DelSet(g.timer(t, slot)) })
+			r.nft.One(func(c *nftables.Conn) { c.DelSet(g.armed(t, slot)) })
 		}
 	}
 }
@@ -106,7 +107,7 @@ func (r *ruleset) destroyGate(g *gate) {
 func (r *ruleset) closeGate(g *gate) {
 	for _, t := range r.tables {
 		for slot := range 2 {
-			r.nft.flushSet(g.armed(t, slot))
+			r.nft.FlushSet(g.armed(t, slot))
 		}
 	}
 	g.until = 0
@@ -129,7 +130,7 @@ func (r *ruleset) setGates(gates []*gate, now func() clock.Instant) error {
 // startTimers starts each gate's idle timer so that it ends by the deadline, or
 // leaves it empty if too little time is left.
 func (r *ruleset) startTimers(gates []*gate, now func() clock.Instant) error {
-	if err := r.nft.commit(); err != nil { // what is queued may be slow
+	if err := r.nft.Commit(); err != nil { // what is queued may be slow
 		return err
 	}
 	slack := firstSlack
@@ -138,14 +139,14 @@ func (r *ruleset) startTimers(gates []*gate, now func() clock.Instant) error {
 		for _, g := range gates {
 			for _, t := range r.tables {
 				timer := g.timer(t, 1-g.live)
-				r.nft.flushSet(g.armed(t, 1-g.live))
-				r.nft.flushSet(timer) // adding again would not restart it, and deleting fails once it has ended
+				r.nft.FlushSet(g.armed(t, 1-g.live))
+				r.nft.FlushSet(timer) // adding again would not restart it, and deleting fails once it has ended
 				if d := timeout(began.Add(slack), g.want); d > 0 {
-					r.nft.addElements(timer, nftables.SetElement{Key: slotKey, Timeout: d})
+					r.nft.AddElements(timer, nftables.SetElement{Key: slotKey, Timeout: d})
 				}
 			}
 		}
-		if err := r.nft.commit(); err != nil {
+		if err := r.nft.Commit(); err != nil {
 			return err
 		}
 		took := now().Sub(began)
@@ -162,12 +163,12 @@ func (r *ruleset) switchSlots(g *gate) {
 	old := g.live
 	g.live = 1 - old
 	for _, t := range r.tables {
-		r.nft.addElements(g.armed(t, g.live), nftables.SetElement{Key: slotKey})
+		r.nft.AddElements(g.armed(t, g.live), nftables.SetElement{Key: slotKey})
 	}
 	if g.want < g.until {
-		r.nft.flush() // so that the new slot is armed before the old is not
+		r.nft.Flush() // so that the new slot is armed before the old is not
 		for _, t := range r.tables {
-			r.nft.flushSet(g.armed(t, old))
+			r.nft.FlushSet(g.armed(t, old))
 		}
 	}
 	g.until = g.want

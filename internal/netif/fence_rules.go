@@ -7,6 +7,7 @@ import (
 	"github.com/google/nftables/expr"
 	"golang.org/x/sys/unix"
 
+	"github.com/vipd-project/vipd/internal/netif/kernel"
 	"github.com/vipd-project/vipd/internal/sys/clock"
 )
 
@@ -37,7 +38,7 @@ const (
 // advertisement from the address advertised, so it is stopped like any packet.
 type ruleset struct {
 	layout
-	nft    *nft
+	nft    *kernel.NFT
 	name   string
 	tables []*nftables.Table
 	sets   []addrSets
@@ -45,7 +46,7 @@ type ruleset struct {
 
 // addrSets are the set and the map for one version of IP in one table.
 type addrSets struct {
-	version        *ipVersion
+	version        *kernel.IPVersion
 	guarded, gates *nftables.Set
 }
 
@@ -54,22 +55,22 @@ func fenceTables(name string) []*nftables.Table {
 }
 
 // newRuleset queues empty tables, which see no packet until attach.
-func newRuleset(n *nft, name string) *ruleset {
+func newRuleset(n *kernel.NFT, name string) *ruleset {
 	r := &ruleset{nft: n, name: name, tables: fenceTables(name)}
 	r.members = map[netip.Addr]*member{}
-	n.claimTables(r.tables)
+	n.ClaimTables(r.tables)
 	for _, t := range r.tables {
-		for _, v := range []*ipVersion{ipv4, ipv6} {
-			if t.Family == nftables.TableFamilyARP && v == ipv6 {
+		for _, v := range []*kernel.IPVersion{kernel.IPv4, kernel.IPv6} {
+			if t.Family == nftables.TableFamilyARP && v == kernel.IPv6 {
 				continue
 			}
 			s := addrSets{
 				version: v,
-				guarded: &nftables.Set{Table: t, Name: "guarded" + v.suffix, KeyType: v.key},
-				gates:   &nftables.Set{Table: t, Name: "gates" + v.suffix, KeyType: v.key, IsMap: true, DataType: nftables.TypeVerdict},
+				guarded: &nftables.Set{Table: t, Name: "guarded" + v.Suffix, KeyType: v.Key},
+				gates:   &nftables.Set{Table: t, Name: "gates" + v.Suffix, KeyType: v.Key, IsMap: true, DataType: nftables.TypeVerdict},
 			}
-			n.addSet(s.guarded)
-			n.addSet(s.gates)
+			n.AddSet(s.guarded)
+			n.AddSet(s.gates)
 			r.sets = append(r.sets, s)
 		}
 	}
@@ -85,55 +86,55 @@ func (r *ruleset) attach() {
 			r.hook(s, "output", arpOut, priorityLast, arpSender, r.dispatch(s, "from", arpSender, nil))
 			continue
 		}
-		to := r.dispatch(s, "to", v.destination, nil)
-		r.hook(s, "prerouting", unix.NF_INET_PRE_ROUTING, priorityFirst, v.destination, to)
+		to := r.dispatch(s, "to", v.Destination, nil)
+		r.hook(s, "prerouting", unix.NF_INET_PRE_ROUTING, priorityFirst, v.Destination, to)
 		// IPVS and NAT take a local client's packets before they reach prerouting.
-		r.hook(s, "output", unix.NF_INET_LOCAL_OUT, priorityFirst, v.destination, to)
+		r.hook(s, "output", unix.NF_INET_LOCAL_OUT, priorityFirst, v.Destination, to)
 		// A reset tells a client that its connection has ended. It is never an
 		// answer, because nothing gets in to be answered.
-		r.hook(s, "postrouting", unix.NF_INET_POST_ROUTING, priorityLast, v.source, r.dispatch(s, "from", v.source, matchReset()))
+		r.hook(s, "postrouting", unix.NF_INET_POST_ROUTING, priorityLast, v.Source, r.dispatch(s, "from", v.Source, matchReset()))
 	}
 }
 
 // load gives the address at offset, for packets of the sets' version.
 func (s addrSets) load(offset uint32) []expr.Any {
 	if s.gates.Table.Family == nftables.TableFamilyARP {
-		return s.version.load(offset)
+		return s.version.Load(offset)
 	}
-	return append(matchMeta(expr.MetaKeyNFPROTO, expr.CmpOpEq, s.version.proto), s.version.load(offset)...)
+	return append(kernel.MatchMeta(expr.MetaKeyNFPROTO, expr.CmpOpEq, s.version.Proto), s.version.Load(offset)...)
 }
 
 // hook sends packets whose address at offset is guarded to the chain next.
 func (r *ruleset) hook(s addrSets, name string, hook nftables.ChainHook, priority nftables.ChainPriority, offset uint32, next string) {
 	chain := &nftables.Chain{Table: s.gates.Table, Name: name, Type: nftables.ChainTypeFilter, Hooknum: &hook, Priority: &priority}
-	if s.version == ipv4 { // IPv6 comes second, and shares it
-		r.nft.addChain(chain)
+	if s.version == kernel.IPv4 { // IPv6 comes second, and shares it
+		r.nft.AddChain(chain)
 	}
-	r.nft.addRule(chain, s.load(offset), lookup(s.guarded), verdict(expr.VerdictJump, next))
+	r.nft.AddRule(chain, s.load(offset), kernel.Lookup(s.guarded), kernel.Verdict(expr.VerdictJump, next))
 }
 
 // dispatch makes a chain that sends each packet, unless exempt, to the gate of
 // its address at offset, and returns the chain's name.
 func (r *ruleset) dispatch(s addrSets, name string, offset uint32, exempt []expr.Any) string {
-	chain := &nftables.Chain{Table: s.gates.Table, Name: name + s.version.suffix}
-	r.nft.addChain(chain)
+	chain := &nftables.Chain{Table: s.gates.Table, Name: name + s.version.Suffix}
+	r.nft.AddChain(chain)
 	if exempt != nil {
-		r.nft.addRule(chain, exempt, verdict(expr.VerdictReturn, ""))
+		r.nft.AddRule(chain, exempt, kernel.Verdict(expr.VerdictReturn, ""))
 	}
 	// Twice, because a lookup that coincides with a move to another gate can
 	// miss both the old element and the new.
 	for range 2 {
-		r.nft.addRule(chain, s.load(offset), lookup(s.gates))
+		r.nft.AddRule(chain, s.load(offset), kernel.Lookup(s.gates))
 	}
-	r.nft.addRule(chain, verdict(expr.VerdictDrop, ""))
+	r.nft.AddRule(chain, kernel.Verdict(expr.VerdictDrop, ""))
 	return chain.Name
 }
 
 func matchReset() []expr.Any {
 	const flagsOffset, rst = 13, 0x04
-	match := matchMeta(expr.MetaKeyL4PROTO, expr.CmpOpEq, unix.IPPROTO_TCP)
+	match := kernel.MatchMeta(expr.MetaKeyL4PROTO, expr.CmpOpEq, unix.IPPROTO_TCP)
 	match = append(match, &expr.Payload{DestRegister: 1, Base: expr.PayloadBaseTransportHeader, Offset: flagsOffset, Len: 1})
-	return append(append(match, mask(rst)...), equals(rst)...)
+	return append(append(match, kernel.Mask(rst)...), kernel.Equals(rst)...)
 }
 
 // sync makes the kernel match holds. After an error the ruleset is of no more use.
@@ -143,8 +144,8 @@ func (r *ruleset) sync(holds []Hold, now func() clock.Instant) error {
 		r.closeGate(g)
 	}
 	for _, s := range r.sets {
-		r.nft.addElements(s.guarded, s.keys(p.guard)...)
-		r.nft.deleteElements(s.gates, s.keys(p.shut), false)
+		r.nft.AddElements(s.guarded, s.keys(p.guard)...)
+		r.nft.DeleteElements(s.gates, s.keys(p.shut), false)
 	}
 	for _, g := range p.create {
 		r.createGate(g)
@@ -153,24 +154,24 @@ func (r *ruleset) sync(holds []Hold, now func() clock.Instant) error {
 		return err
 	}
 	for _, s := range r.sets {
-		r.nft.deleteElements(s.gates, s.routes(p.move), true)
-		r.nft.addElements(s.gates, s.routes(p.open)...)
+		r.nft.DeleteElements(s.gates, s.routes(p.move), true)
+		r.nft.AddElements(s.gates, s.routes(p.open)...)
 	}
 	if err := r.setGates(p.late, now); err != nil {
 		return err
 	}
 	for _, s := range r.sets {
-		r.nft.deleteElements(s.guarded, s.keys(p.unguard), false)
+		r.nft.DeleteElements(s.guarded, s.keys(p.unguard), false)
 	}
 	for _, g := range p.destroy {
 		r.destroyGate(g)
 	}
-	return r.nft.commit()
+	return r.nft.Commit()
 }
 
 func (s addrSets) keys(addrs []netip.Addr) (elements []nftables.SetElement) {
 	for _, addr := range addrs {
-		if versionOf(addr) == s.version {
+		if kernel.VersionOf(addr) == s.version {
 			elements = append(elements, nftables.SetElement{Key: addr.AsSlice()})
 		}
 	}
@@ -179,7 +180,7 @@ func (s addrSets) keys(addrs []netip.Addr) (elements []nftables.SetElement) {
 
 func (s addrSets) routes(routes []route) (elements []nftables.SetElement) {
 	for _, to := range routes {
-		if versionOf(to.addr) == s.version {
+		if kernel.VersionOf(to.addr) == s.version {
 			elements = append(elements, nftables.SetElement{
 				Key:         to.addr.AsSlice(),
 				VerdictData: &expr.Verdict{Kind: expr.VerdictGoto, Chain: to.gate.name()},

@@ -13,6 +13,7 @@ import (
 
 	"github.com/vipd-project/vipd/internal/announce"
 	"github.com/vipd-project/vipd/internal/announce/arp"
+	"github.com/vipd-project/vipd/internal/netif/kernel"
 	"github.com/vipd-project/vipd/internal/sys/clock"
 	"github.com/vipd-project/vipd/test/lab"
 )
@@ -181,13 +182,13 @@ func TestARefreshWritesTheSameForAnyNumberOfAddresses(t *testing.T) {
 	f := b.fence()
 	now := clock.Now()
 	f.now = func() clock.Instant { return now }
-	events := in(b.host, openNFT)
-	defer events.close()
+	events := in(b.host, kernel.OpenNFT)
+	defer events.Close()
 	changes := func(holds []Hold) (n int) {
-		conn := in(b.host, events.events)
+		conn := in(b.host, events.Events)
 		defer conn.Close()
 		b.sync(f, holds...)
-		if _, err := drain(conn, make([]byte, datagramSize), false, func(syscall.NetlinkMessage) { n++ }); err != nil {
+		if _, err := kernel.Drain(conn, make([]byte, 1<<16), false, func(syscall.NetlinkMessage) { n++ }); err != nil {
 			t.Fatal(err)
 		}
 		return n
@@ -210,7 +211,7 @@ func TestARefreshWritesTheSameForAnyNumberOfAddresses(t *testing.T) {
 	if n := strings.Count(b.ruleset(), "2001:db8::1:"); n != 2*3000 {
 		t.Errorf("the kernel has %d elements, want two for each of 3,000 addresses", n)
 	}
-	if heard, _ := drain(f.events, make([]byte, datagramSize), false, func(syscall.NetlinkMessage) { t.Error("the fence hears its own writes") }); heard {
+	if heard, _ := kernel.Drain(f.events, make([]byte, 1<<16), false, func(syscall.NetlinkMessage) { t.Error("the fence hears its own writes") }); heard {
 		t.Error("the fence's events overflowed")
 	}
 }

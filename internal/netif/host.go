@@ -12,6 +12,8 @@ import (
 	"github.com/vishvananda/netlink/nl"
 	"golang.org/x/net/bpf"
 	"golang.org/x/sys/unix"
+
+	"github.com/vipd-project/vipd/internal/netif/kernel"
 )
 
 // A mark shows an address to be ours. It is the address's metric, which both
@@ -61,8 +63,6 @@ type host struct {
 	primary map[linkAddr]bool // those of ours that lead an IPv4 subnet
 }
 
-func dialRoute() (*netlink.Conn, error) { return dial(unix.NETLINK_ROUTE, nil) }
-
 // dialRouteEvents opens a socket that hears of changes to links and addresses.
 // It does not hear of our addresses being added or renewed, and hears of their
 // removal only if removals is set.
@@ -79,7 +79,7 @@ func dialRouteEvents(removals bool) (*netlink.Conn, error) {
 	if removals {
 		alsoIgnored = half(unix.RTM_NEWADDR)
 	}
-	return dial(unix.NETLINK_ROUTE, []bpf.Instruction{
+	return kernel.Dial(unix.NETLINK_ROUTE, []bpf.Instruction{
 		bpf.LoadAbsolute{Off: typeOffset, Size: 2},
 		bpf.JumpIf{Cond: bpf.JumpEqual, Val: half(unix.RTM_NEWADDR), SkipTrue: 1},
 		bpf.JumpIf{Cond: bpf.JumpEqual, Val: alsoIgnored, SkipFalse: 11},
@@ -91,10 +91,10 @@ func dialRouteEvents(removals bool) (*netlink.Conn, error) {
 		bpf.JumpIf{Cond: bpf.JumpEqual, Val: 0, SkipTrue: 5},
 		bpf.TAX{},
 		bpf.LoadIndirect{Off: unix.SizeofRtAttr, Size: 4},
-		bpf.JumpIf{Cond: bpf.JumpEqual, Val: filterWord(uint32(markFenced)), SkipTrue: 1},
-		bpf.JumpIf{Cond: bpf.JumpEqual, Val: filterWord(uint32(markAnycast)), SkipFalse: 1},
-		filterDrop,
-		filterKeep,
+		bpf.JumpIf{Cond: bpf.JumpEqual, Val: kernel.FilterWord(uint32(markFenced)), SkipTrue: 1},
+		bpf.JumpIf{Cond: bpf.JumpEqual, Val: kernel.FilterWord(uint32(markAnycast)), SkipFalse: 1},
+		kernel.FilterDrop,
+		kernel.FilterKeep,
 	}, unix.RTNLGRP_LINK, unix.RTNLGRP_IPV4_IFADDR, unix.RTNLGRP_IPV6_IFADDR)
 }
 

@@ -12,6 +12,7 @@ import (
 	"github.com/mdlayher/netlink"
 
 	"github.com/vipd-project/vipd/internal/diag"
+	"github.com/vipd-project/vipd/internal/netif/kernel"
 	"github.com/vipd-project/vipd/internal/sys/wake"
 )
 
@@ -51,12 +52,12 @@ type Links struct {
 // Resolve's answers may have changed.
 func OpenLinks(changed func()) (_ *Links, err error) {
 	l := &Links{changed: changed}
-	var opened closers
-	defer opened.closeOn(&err)
-	if l.events, err = opened.add(dialRouteEvents(false)); err != nil {
+	var opened kernel.Closers
+	defer opened.CloseOn(&err)
+	if l.events, err = opened.Add(dialRouteEvents(false)); err != nil {
 		return nil, err
 	}
-	if l.conn, err = opened.add(dialRoute()); err != nil {
+	if l.conn, err = opened.Add(kernel.DialRoute()); err != nil {
 		return nil, err
 	}
 	return l, l.refresh()
@@ -65,7 +66,7 @@ func OpenLinks(changed func()) (_ *Links, err error) {
 // Run keeps the view up to date until ctx ends.
 func (l *Links) Run(ctx context.Context) error {
 	defer l.conn.Close()
-	return watch(ctx, l.events, anyEvent, func() {
+	return kernel.Watch(ctx, l.events, anyEvent, func() {
 		old := l.host.Load()
 		for l.refresh() != nil {
 			if !wake.Sleep(ctx, retryAfter) {

@@ -8,6 +8,8 @@ import (
 
 	"github.com/google/nftables"
 	"golang.org/x/sys/unix"
+
+	"github.com/vipd-project/vipd/internal/netif/kernel"
 )
 
 // ErrLocked is returned by Lock when it is taken.
@@ -22,14 +24,14 @@ const lockTable = "vipd_lock"
 // belongs to the network namespace, and unlike an abstract socket it cannot be
 // taken without CAP_NET_ADMIN. Flushing the ruleset spares it.
 func Lock() (io.Closer, error) {
-	if err := cmp.Or(checkCapability(unix.CAP_NET_ADMIN), checkNFT()); err != nil {
+	if err := cmp.Or(checkCapability(unix.CAP_NET_ADMIN), explainNFT(kernel.CheckNFT())); err != nil {
 		return nil, err // the kernel refuses a missing capability and a taken lock alike
 	}
-	conn, err := dial(unix.NETLINK_NETFILTER, nil)
+	conn, err := kernel.Dial(unix.NETLINK_NETFILTER, nil)
 	if err != nil {
 		return nil, err
 	}
-	if err = replaceTables(conn, tableOwner, &nftables.Table{Name: lockTable, Family: nftables.TableFamilyINet}); err == nil {
+	if err = kernel.ReplaceTables(conn, kernel.TableOwner, &nftables.Table{Name: lockTable, Family: nftables.TableFamilyINet}); err == nil {
 		return conn, nil
 	}
 	_ = conn.Close()

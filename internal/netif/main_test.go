@@ -76,13 +76,13 @@ func (b *bench) fence() *Fence {
 // ownerlessFence is the fence as it is before Linux 6.9.
 func (b *bench) ownerlessFence() *Fence {
 	f := b.fence()
-	f.nft.ownerless, f.broken = true, true
+	f.nft.Ownerless, f.broken = true, true
 	b.sync(f)
 	return f
 }
 
 // die closes a fence's sockets, as the end of its process would.
-func die(f *Fence) { _, _, _ = f.events.Close(), f.route.Close(), f.nft.socket.Close() }
+func die(f *Fence) { _, _, _ = f.events.Close(), f.route.Close(), f.nft.Socket.Close() }
 
 func (b *bench) sync(f *Fence, holds ...Hold) {
 	b.t.Helper()

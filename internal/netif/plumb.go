@@ -10,6 +10,7 @@ import (
 	"github.com/vishvananda/netlink/nl"
 	"golang.org/x/sys/unix"
 
+	"github.com/vipd-project/vipd/internal/netif/kernel"
 	"github.com/vipd-project/vipd/internal/netif/plumbing"
 )
 
@@ -28,13 +29,9 @@ func addressMessage(kind netlink.HeaderType, flags netlink.HeaderFlags, at linkA
 	info := nl.NewIfAddrmsg(nl.GetIPFamily(addr))
 	info.Prefixlen, info.Index = uint8(at.prefix.Bits()), uint32(at.index)
 	data := append(make([]byte, 0, 96), info.Serialize()...)
-	data = appendAttribute(data, unix.IFA_LOCAL, addr)
-	data = appendAttribute(data, unix.IFA_ADDRESS, addr) // or IPv4 would delete it whatever its length
+	data = kernel.AppendAttribute(data, unix.IFA_LOCAL, addr)
+	data = kernel.AppendAttribute(data, unix.IFA_ADDRESS, addr) // or IPv4 would delete it whatever its length
 	return netlink.Message{Header: netlink.Header{Type: kind, Flags: netlink.Request | flags}, Data: data}
-}
-
-func appendAttribute(b []byte, kind int, value []byte) []byte {
-	return append(b, nl.NewRtAttr(kind, value).Serialize()...)
 }
 
 // putMessage adds an address, or with renew restarts its lifetime. Only an
@@ -54,9 +51,9 @@ func (h *host) putMessage(at linkAddr, m mark, life time.Duration, renew bool) n
 		flags |= unix.IFA_F_NOPREFIXROUTE // a narrower route would make the VIP its source
 	}
 	message := addressMessage(unix.RTM_NEWADDR, how, at)
-	message.Data = appendAttribute(message.Data, unix.IFA_FLAGS, nl.Uint32Attr(flags))
-	message.Data = appendAttribute(message.Data, unix.IFA_RT_PRIORITY, nl.Uint32Attr(uint32(m)))
-	message.Data = appendAttribute(message.Data, unix.IFA_CACHEINFO, times.Serialize())
+	message.Data = kernel.AppendAttribute(message.Data, unix.IFA_FLAGS, nl.Uint32Attr(flags))
+	message.Data = kernel.AppendAttribute(message.Data, unix.IFA_RT_PRIORITY, nl.Uint32Attr(uint32(m)))
+	message.Data = kernel.AppendAttribute(message.Data, unix.IFA_CACHEINFO, times.Serialize())
 	return message
 }
 
@@ -81,8 +78,8 @@ func (h *host) protectSiblings(conn *netlink.Conn, at linkAddr) error {
 	spec := nl.NewRtAttr(unix.IFLA_AF_SPEC, nil)
 	spec.AddRtAttr(unix.AF_INET, nil).AddRtAttr(unix.IFLA_INET_CONF, nil).
 		AddRtAttr(confPromoteSecondaries, binary.NativeEndian.AppendUint32(nil, 1))
-	message := newMessage(unix.RTM_SETLINK, append(info.Serialize(), spec.Serialize()...))
-	if err := request(conn, []netlink.Message{message})[0]; err != nil {
+	message := kernel.NewMessage(unix.RTM_SETLINK, append(info.Serialize(), spec.Serialize()...))
+	if err := kernel.Request(conn, []netlink.Message{message})[0]; err != nil {
 		return fmt.Errorf("setting promote_secondaries on %s: %w", l.name, err)
 	}
 	l.promotesSecondary = true
@@ -100,7 +97,7 @@ func (h *host) remove(conn *netlink.Conn, addrs []linkAddr) error {
 		messages[i] = addressMessage(unix.RTM_DELADDR, 0, at)
 	}
 	var failure error
-	for i, err := range request(conn, messages) {
+	for i, err := range kernel.Request(conn, messages) {
 		if err == nil || errors.Is(err, unix.EADDRNOTAVAIL) || errors.Is(err, unix.ENODEV) || errors.Is(err, unix.ENXIO) {
 			delete(h.ours, addrs[i])
 		} else {

@@ -10,6 +10,7 @@ import (
 
 	"github.com/mdlayher/netlink"
 
+	"github.com/vipd-project/vipd/internal/netif/kernel"
 	"github.com/vipd-project/vipd/internal/netif/plumbing"
 )
 
@@ -40,9 +41,9 @@ type plumber struct {
 
 func openPlumber(log *slog.Logger) (_ *plumber, err error) {
 	p := &plumber{log: log, leaving: map[linkAddr]bool{}, resetDone: make(chan []linkAddr, 1)}
-	var opened closers
-	defer opened.closeOn(&err)
-	if p.conn, err = opened.add(dialRoute()); err != nil {
+	var opened kernel.Closers
+	defer opened.CloseOn(&err)
+	if p.conn, err = opened.Add(kernel.DialRoute()); err != nil {
 		return nil, err
 	}
 	if p.host, err = readHost(p.conn); err != nil {
@@ -151,7 +152,7 @@ func (p *plumber) place(now time.Time, report func()) bool {
 	var due []*entry
 	renewals := 0
 	for _, e := range p.entries {
-		if e.due.After(now) || (e.Placed && renewals >= batchMessages) {
+		if e.due.After(now) || (e.Placed && renewals >= kernel.BatchMessages) {
 			continue
 		}
 		if e.Placed {
@@ -165,7 +166,7 @@ func (p *plumber) place(now time.Time, report func()) bool {
 	// adding. IPv4 goes first, being much the quicker.
 	slices.SortStableFunc(due, func(a, b *entry) int { return a.Prefix.Addr().BitLen() - b.Prefix.Addr().BitLen() })
 	ok, left := true, len(due)
-	for part := range slices.Chunk(due, max(2*batchMessages, len(due)/8)) {
+	for part := range slices.Chunk(due, max(2*kernel.BatchMessages, len(due)/8)) {
 		ok = p.put(part, now) && ok
 		if left -= len(part); ok && left > 0 {
 			report()
@@ -199,7 +200,7 @@ func (p *plumber) put(due []*entry, now time.Time) bool {
 		sent = append(sent, e)
 		messages = append(messages, p.host.putMessage(at, markOf(e.Address), life, p.host.ours[at] != unmarked))
 	}
-	for i, err := range request(p.conn, messages) {
+	for i, err := range kernel.Request(p.conn, messages) {
 		e := sent[i]
 		if err != nil {
 			fail(e, explain(err, e.Address))

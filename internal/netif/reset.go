@@ -9,6 +9,8 @@ import (
 	"github.com/mdlayher/netlink"
 	"github.com/vishvananda/netlink/nl"
 	"golang.org/x/sys/unix"
+
+	"github.com/vipd-project/vipd/internal/netif/kernel"
 )
 
 // From linux/inet_diag.h.
@@ -28,15 +30,15 @@ type resetter struct {
 
 func openResetter() (_ *resetter, err error) {
 	r := &resetter{}
-	var opened closers
-	defer opened.closeOn(&err)
-	if r.route, err = opened.add(dialRoute()); err != nil {
+	var opened kernel.Closers
+	defer opened.CloseOn(&err)
+	if r.route, err = opened.Add(kernel.DialRoute()); err != nil {
 		return nil, err
 	}
 	if err := r.route.SetOption(netlink.GetStrictCheck, true); err != nil { // or a dump ignores its filter
 		return nil, err
 	}
-	r.diag, err = dial(unix.NETLINK_SOCK_DIAG, nil)
+	r.diag, err = kernel.Dial(unix.NETLINK_SOCK_DIAG, nil)
 	return r, err
 }
 
@@ -67,11 +69,11 @@ func (r *resetter) reset(addrs []linkAddr) (int, error) {
 		}
 		for _, m := range sockets {
 			if !slices.ContainsFunc(staying, func(p netip.Prefix) bool { return p.Contains(localAddress(m)) }) {
-				aborts = append(aborts, newMessage(unix.SOCK_DESTROY, diagRequest(family, m.Data[diagIDOffset:][:diagIDSize])))
+				aborts = append(aborts, kernel.NewMessage(unix.SOCK_DESTROY, diagRequest(family, m.Data[diagIDOffset:][:diagIDSize])))
 			}
 		}
 	}
-	for _, err := range request(r.diag, aborts) {
+	for _, err := range kernel.Request(r.diag, aborts) {
 		if errors.Is(err, unix.EOPNOTSUPP) {
 			return 0, errors.New("the kernel was built without CONFIG_INET_DIAG_DESTROY")
 		}
@@ -98,7 +100,7 @@ func localAddress(m netlink.Message) netip.Addr {
 // director is also a direct-routing server, whose connections outlive a move.
 func (r *resetter) localRoutes() ([]netip.Prefix, error) {
 	query := nl.RtMsg{RtMsg: unix.RtMsg{Table: unix.RT_TABLE_LOCAL, Type: unix.RTN_LOCAL}}
-	routes, err := dump(r.route, unix.RTM_GETROUTE, appendAttribute(query.Serialize(), unix.RTA_OIF, nl.Uint32Attr(loopbackIndex)))
+	routes, err := dump(r.route, unix.RTM_GETROUTE, kernel.AppendAttribute(query.Serialize(), unix.RTA_OIF, nl.Uint32Attr(loopbackIndex)))
 	if err != nil {
 		return nil, fmt.Errorf("listing local routes: %w", err)
 	}

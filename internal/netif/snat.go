@@ -18,6 +18,7 @@ import (
 	"golang.org/x/sync/errgroup"
 	"golang.org/x/sys/unix"
 
+	"github.com/vipd-project/vipd/internal/netif/kernel"
 	"github.com/vipd-project/vipd/internal/netif/plumbing"
 	"github.com/vipd-project/vipd/internal/sys/wake"
 )
@@ -32,7 +33,7 @@ var snatTable = &nftables.Table{Name: "vipd_snat", Family: nftables.TableFamilyI
 type SourceNAT struct {
 	log     *slog.Logger
 	changed func()
-	nft     *nft
+	nft     *kernel.NFT
 	events  *netlink.Conn
 	wake    wake.Signal
 
@@ -46,13 +47,13 @@ type SourceNAT struct {
 // OpenSourceNAT returns a SourceNAT with an empty list. Run calls changed, which
 // must not block, when there may be a new snapshot.
 func OpenSourceNAT(log *slog.Logger, changed func()) (*SourceNAT, error) {
-	n, err := openNFT()
+	n, err := kernel.OpenNFT()
 	if err != nil {
 		return nil, err
 	}
-	events, err := n.events()
+	events, err := n.Events()
 	if err != nil {
-		return nil, errors.Join(err, n.close())
+		return nil, errors.Join(err, n.Close())
 	}
 	return &SourceNAT{log: log, changed: changed, nft: n, events: events, wake: wake.NewSignal(), inUse: map[netip.Addr]bool{}}, nil
 }
@@ -82,7 +83,7 @@ func (s *SourceNAT) Snapshot() plumbing.SourceNAT {
 func (s *SourceNAT) Run(ctx context.Context) error {
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error {
-		return watch(ctx, s.events, concerns(snatTable.Name), func() { s.wake.Send() })
+		return kernel.Watch(ctx, s.events, kernel.Concerns(snatTable.Name), func() { s.wake.Send() })
 	})
 	group.Go(func() error {
 		var retry <-chan time.Time
@@ -90,7 +91,7 @@ func (s *SourceNAT) Run(ctx context.Context) error {
 			select {
 			case <-ctx.Done():
 				s.Set(nil)
-				return errors.Join(s.apply(), s.nft.close())
+				return errors.Join(s.apply(), s.nft.Close())
 			case <-s.wake:
 			case <-retry:
 			}
@@ -108,13 +109,13 @@ func (s *SourceNAT) apply() error {
 	s.mu.Unlock()
 
 	writeTranslations(s.nft, want)
-	err := s.nft.commit()
+	err := s.nft.Commit()
 	ready := map[netip.Addr]bool{}
 	if err == nil {
 		for _, t := range want {
 			ready[t.Addr] = true
 		}
-		err = forgetFlows(s.nft.socket, unused)
+		err = forgetFlows(s.nft.Socket, unused)
 	}
 	if err != nil {
 		err = fmt.Errorf("source NAT, which needs the kernel's nft_nat and nf_conntrack_netlink: %w", err)
@@ -148,47 +149,47 @@ func (s *SourceNAT) unused() map[netip.Addr]bool {
 }
 
 // writeTranslations queues the table anew. Flows under way keep their translation.
-func writeTranslations(n *nft, want []plumbing.Translation) {
-	n.dropTable(snatTable)
+func writeTranslations(n *kernel.NFT, want []plumbing.Translation) {
+	n.DropTable(snatTable)
 	if len(want) == 0 {
 		return
 	}
-	n.addTable(snatTable)
+	n.AddTable(snatTable)
 	chain := &nftables.Chain{
 		Table: snatTable, Name: "postrouting", Type: nftables.ChainTypeNAT, Hooknum: nftables.ChainHookPostrouting,
 		Priority: new(*nftables.ChainPriorityNATSource - 10), // ahead of the host's own masquerading
 	}
-	n.addChain(chain)
+	n.AddChain(chain)
 	for _, t := range want {
-		v := versionOf(t.Addr)
+		v := kernel.VersionOf(t.Addr)
 		name := make([]byte, unix.IFNAMSIZ)
 		copy(name, t.Link)
 		for _, source := range t.Sources {
-			if versionOf(source.Addr()) != v {
+			if kernel.VersionOf(source.Addr()) != v {
 				continue
 			}
-			n.addRule(chain,
+			n.AddRule(chain,
 				// Only forwarded traffic: the host's own, to etcd, must not depend on the fence.
-				matchMeta(expr.MetaKeyIIF, expr.CmpOpNeq, 0, 0, 0, 0),
-				matchMeta(expr.MetaKeyOIFNAME, expr.CmpOpEq, name...),
-				matchMeta(expr.MetaKeyNFPROTO, expr.CmpOpEq, v.proto),
-				v.load(v.source), mask(net.CIDRMask(source.Bits(), t.Addr.BitLen())...), equals(source.Masked().Addr().AsSlice()...),
+				kernel.MatchMeta(expr.MetaKeyIIF, expr.CmpOpNeq, 0, 0, 0, 0),
+				kernel.MatchMeta(expr.MetaKeyOIFNAME, expr.CmpOpEq, name...),
+				kernel.MatchMeta(expr.MetaKeyNFPROTO, expr.CmpOpEq, v.Proto),
+				v.Load(v.Source), kernel.Mask(net.CIDRMask(source.Bits(), t.Addr.BitLen())...), kernel.Equals(source.Masked().Addr().AsSlice()...),
 				[]expr.Any{
 					&expr.Immediate{Register: 1, Data: t.Addr.AsSlice()},
-					&expr.NAT{Type: expr.NATTypeSourceNAT, Family: uint32(v.proto), RegAddrMin: 1},
+					&expr.NAT{Type: expr.NATTypeSourceNAT, Family: uint32(v.Proto), RegAddrMin: 1},
 				})
 		}
 	}
 }
 
 // sweepSourceNAT removes a dead daemon's translations, and their flows.
-func sweepSourceNAT(n *nft) error {
-	tables, err := n.lib.ListTablesOfFamily(snatTable.Family)
+func sweepSourceNAT(n *kernel.NFT) error {
+	tables, err := n.Lib.ListTablesOfFamily(snatTable.Family)
 	if err != nil || !slices.ContainsFunc(tables, func(t *nftables.Table) bool { return t.Name == snatTable.Name }) {
 		return err
 	}
 	addrs := map[netip.Addr]bool{}
-	rules, _ := n.lib.GetRules(snatTable, &nftables.Chain{Name: "postrouting"}) // a damaged table must go all the same
+	rules, _ := n.Lib.GetRules(snatTable, &nftables.Chain{Name: "postrouting"}) // a damaged table must go all the same
 	for _, rule := range rules {
 		for _, e := range rule.Exprs {
 			if value, ok := e.(*expr.Immediate); ok {
@@ -197,9 +198,9 @@ func sweepSourceNAT(n *nft) error {
 			}
 		}
 	}
-	n.dropTable(snatTable)
-	if err := n.commit(); err != nil {
+	n.DropTable(snatTable)
+	if err := n.Commit(); err != nil {
 		return err
 	}
-	return forgetFlows(n.socket, addrs)
+	return forgetFlows(n.Socket, addrs)
 }

@@ -1,4 +1,6 @@
-package netif
+// Package kernel has the netlink sockets and the nftables writer that netif and
+// the fence share.
+package kernel
 
 import (
 	"context"
@@ -8,6 +10,7 @@ import (
 	"syscall"
 
 	"github.com/mdlayher/netlink"
+	"github.com/vishvananda/netlink/nl"
 	"golang.org/x/net/bpf"
 	"golang.org/x/sys/unix"
 )
@@ -18,12 +21,12 @@ const (
 	socketBuffer = 4 << 20
 	// datagramSize holds the largest datagram that netlink sends unasked.
 	datagramSize = 32 << 10
-	// batchMessages keeps the replies to one write within the default buffer.
-	batchMessages = 64
+	// BatchMessages keeps the replies to one write within the default buffer.
+	BatchMessages = 64
 )
 
-// dial opens a netlink socket that has joined groups and applies filter, if any.
-func dial(family int, filter []bpf.Instruction, groups ...uint32) (*netlink.Conn, error) {
+// Dial opens a netlink socket that has joined groups and applies filter, if any.
+func Dial(family int, filter []bpf.Instruction, groups ...uint32) (*netlink.Conn, error) {
 	conn, err := netlink.Dial(family, nil)
 	if err != nil {
 		return nil, fmt.Errorf("opening a netlink socket: %w", err)
@@ -42,6 +45,9 @@ func dial(family int, filter []bpf.Instruction, groups ...uint32) (*netlink.Conn
 	return conn, nil
 }
 
+// DialRoute opens a socket for links, addresses and routes.
+func DialRoute() (*netlink.Conn, error) { return Dial(unix.NETLINK_ROUTE, nil) }
+
 func tune(conn *netlink.Conn) error {
 	return errors.Join(
 		conn.SetReadBuffer(socketBuffer),
@@ -50,9 +56,9 @@ func tune(conn *netlink.Conn) error {
 	)
 }
 
-// drain hands every queued message to see, which must not keep it. If wait is
+// Drain hands every queued message to see, which must not keep it. If wait is
 // set it first waits for one. It reports whether the queue had overflowed.
-func drain(conn *netlink.Conn, buf []byte, wait bool, see func(syscall.NetlinkMessage)) (overflowed bool, err error) {
+func Drain(conn *netlink.Conn, buf []byte, wait bool, see func(syscall.NetlinkMessage)) (overflowed bool, err error) {
 	raw, err := conn.SyscallConn()
 	if err != nil {
 		return false, err
@@ -81,24 +87,29 @@ func drain(conn *netlink.Conn, buf []byte, wait bool, see func(syscall.NetlinkMe
 	return overflowed, errors.Join(pollErr, err)
 }
 
-// newMessage returns a request of the given kind.
-func newMessage(kind netlink.HeaderType, data []byte) netlink.Message {
+// NewMessage returns a request of the given kind.
+func NewMessage(kind netlink.HeaderType, data []byte) netlink.Message {
 	return netlink.Message{Header: netlink.Header{Type: kind, Flags: netlink.Request}, Data: data}
 }
 
-// request sends messages, many to a write, and returns the kernel's verdict on
+// AppendAttribute adds a netlink attribute to b.
+func AppendAttribute(b []byte, kind int, value []byte) []byte {
+	return append(b, nl.NewRtAttr(kind, value).Serialize()...)
+}
+
+// Request sends messages, many to a write, and returns the kernel's verdict on
 // each. The kernel does the work inside the write and replies only to failures,
 // so there is nothing to wait for.
-func request(conn *netlink.Conn, messages []netlink.Message) []error {
+func Request(conn *netlink.Conn, messages []netlink.Message) []error {
 	errs := make([]error, len(messages))
 	for i := range messages {
 		messages[i].Header.Sequence = uint32(i + 1)
 	}
 	buf := make([]byte, 1024)
-	for first := 0; first < len(messages); first += batchMessages {
-		end := min(first+batchMessages, len(messages))
+	for first := 0; first < len(messages); first += BatchMessages {
+		end := min(first+BatchMessages, len(messages))
 		_, sendErr := conn.SendMessages(messages[first:end])
-		overflowed, err := drain(conn, buf, false, func(m syscall.NetlinkMessage) {
+		overflowed, err := Drain(conn, buf, false, func(m syscall.NetlinkMessage) {
 			i := int(m.Header.Seq) - 1
 			if m.Header.Type == unix.NLMSG_ERROR && len(m.Data) >= 4 && i >= first && i < end {
 				errs[i] = syscall.Errno(-int32(binary.NativeEndian.Uint32(m.Data)))
@@ -116,15 +127,15 @@ func request(conn *netlink.Conn, messages []netlink.Message) []error {
 	return errs
 }
 
-// watch calls react after each burst of events on conn in which one matters, or
+// Watch calls react after each burst of events on conn in which one matters, or
 // some were lost. It closes conn and returns when ctx ends.
-func watch(ctx context.Context, conn *netlink.Conn, matters func(syscall.NetlinkMessage) bool, react func()) error {
+func Watch(ctx context.Context, conn *netlink.Conn, matters func(syscall.NetlinkMessage) bool, react func()) error {
 	defer conn.Close()
 	defer context.AfterFunc(ctx, func() { _ = conn.Close() })()
 	buf := make([]byte, datagramSize)
 	for {
 		seen := false
-		overflowed, err := drain(conn, buf, true, func(m syscall.NetlinkMessage) { seen = matters(m) || seen })
+		overflowed, err := Drain(conn, buf, true, func(m syscall.NetlinkMessage) { seen = matters(m) || seen })
 		switch {
 		case ctx.Err() != nil:
 			return nil
@@ -136,29 +147,29 @@ func watch(ctx context.Context, conn *netlink.Conn, matters func(syscall.Netlink
 	}
 }
 
-// filterWord is what a socket filter loads where a netlink message holds v:
+// FilterWord is what a socket filter loads where a netlink message holds v:
 // filters read big-endian, and netlink writes in the host's order.
-func filterWord(v uint32) uint32 {
+func FilterWord(v uint32) uint32 {
 	return binary.BigEndian.Uint32(binary.NativeEndian.AppendUint32(nil, v))
 }
 
 // The ends of a socket filter.
 var (
-	filterDrop = bpf.RetConstant{Val: 0}
-	filterKeep = bpf.RetConstant{Val: datagramSize}
+	FilterDrop = bpf.RetConstant{Val: 0}
+	FilterKeep = bpf.RetConstant{Val: datagramSize}
 )
 
-// closers undoes a constructor that fails half-way.
-type closers []func() error
+// Closers undoes a constructor that fails half-way.
+type Closers []func() error
 
-func (c *closers) add(conn *netlink.Conn, err error) (*netlink.Conn, error) {
+func (c *Closers) Add(conn *netlink.Conn, err error) (*netlink.Conn, error) {
 	if err == nil {
 		*c = append(*c, conn.Close)
 	}
 	return conn, err
 }
 
-func (c *closers) closeOn(err *error) {
+func (c *Closers) CloseOn(err *error) {
 	if *err != nil {
 		for _, closeOne := range *c {
 			_ = closeOne()
