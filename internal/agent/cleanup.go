@@ -8,6 +8,7 @@ import (
 	"github.com/vipd-project/vipd/internal/announce/route"
 	"github.com/vipd-project/vipd/internal/ipvs"
 	"github.com/vipd-project/vipd/internal/netif"
+	"github.com/vipd-project/vipd/internal/netif/fence"
 	"github.com/vipd-project/vipd/internal/notify"
 )
 
@@ -22,5 +23,5 @@ func Cleanup(ctx context.Context, stateDir string, keepConnections bool, log *sl
 		return err
 	}
 	defer lock.Close()
-	return errors.Join(route.Cleanup(), netif.Cleanup(), ipvs.Cleanup(log, keepConnections), notify.RunOwed(ctx, stateDir, log))
+	return errors.Join(route.Cleanup(), fence.Cleanup(), ipvs.Cleanup(log, keepConnections), notify.RunOwed(ctx, stateDir, log))
 }

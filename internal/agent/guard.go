@@ -10,16 +10,16 @@ import (
 	"sync/atomic"
 
 	"github.com/vipd-project/vipd/internal/elect"
-	"github.com/vipd-project/vipd/internal/netif"
+	"github.com/vipd-project/vipd/internal/netif/fence"
 	"github.com/vipd-project/vipd/internal/sys/clock"
 )
 
-type fence interface{ Sync([]netif.Hold) error }
+type syncer interface{ Sync([]fence.Hold) error }
 
 // guard shares the fence between the election, which opens and closes it, and
 // the loop, which knows when an address is gone and needs none.
 type guard struct {
-	fence   fence
+	fence   syncer
 	log     *slog.Logger
 	changed func() // when the fence fails, or works again
 
@@ -29,10 +29,10 @@ type guard struct {
 	mu     sync.Mutex
 	holds  []elect.Hold
 	closed map[netip.Addr]bool // no longer held, and perhaps still on a link
-	list   []netif.Hold
+	list   []fence.Hold
 }
 
-func newGuard(fence fence, log *slog.Logger, changed func()) *guard {
+func newGuard(fence syncer, log *slog.Logger, changed func()) *guard {
 	g := &guard{fence: fence, log: log, changed: changed, closed: map[netip.Addr]bool{}}
 	g.open.Store(new([]elect.Hold))
 	g.failure.Store(new(error))
@@ -81,11 +81,11 @@ func (g *guard) sync() error {
 	g.list = g.list[:0]
 	for _, h := range g.holds {
 		for _, addr := range h.Addresses {
-			g.list = append(g.list, netif.Hold{Addr: addr, Until: h.Until})
+			g.list = append(g.list, fence.Hold{Addr: addr, Until: h.Until})
 		}
 	}
 	for addr := range g.closed {
-		g.list = append(g.list, netif.Hold{Addr: addr})
+		g.list = append(g.list, fence.Hold{Addr: addr})
 	}
 	err, holds := g.fence.Sync(g.list), g.holds
 	if err != nil {

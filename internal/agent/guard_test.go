@@ -9,7 +9,7 @@ import (
 	"testing"
 
 	"github.com/vipd-project/vipd/internal/elect"
-	"github.com/vipd-project/vipd/internal/netif"
+	"github.com/vipd-project/vipd/internal/netif/fence"
 )
 
 // listedFence remembers which addresses are listed, and whether each is open.
@@ -18,7 +18,7 @@ type listedFence struct {
 	err  error
 }
 
-func (f *listedFence) Sync(holds []netif.Hold) error {
+func (f *listedFence) Sync(holds []fence.Hold) error {
 	f.open = map[netip.Addr]bool{}
 	for _, h := range holds {
 		f.open[h.Addr] = h.Until > 0

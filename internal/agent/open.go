@@ -20,6 +20,7 @@ import (
 	"github.com/vipd-project/vipd/internal/elect/peer"
 	"github.com/vipd-project/vipd/internal/health"
 	"github.com/vipd-project/vipd/internal/netif"
+	"github.com/vipd-project/vipd/internal/netif/fence"
 	"github.com/vipd-project/vipd/internal/notify"
 	"github.com/vipd-project/vipd/internal/record"
 	"github.com/vipd-project/vipd/internal/registry"
@@ -35,7 +36,7 @@ func standsAlone(cfg *config.Config) bool {
 }
 
 // open makes every part, and starts none. An error ends the process, which closes what was opened.
-func open(cfg *config.Config, fence *netif.Fence, log *logging.Log) (*Agent, error) {
+func open(cfg *config.Config, fence *fence.Fence, log *logging.Log) (*Agent, error) {
 	a := &Agent{
 		log: log, started: time.Now(), file: cfg, digest: config.Digest(cfg),
 		inbox: inbox{wake: wake.NewSignal()}, calls: make(chan func()),

@@ -12,6 +12,7 @@ import (
 	"github.com/vipd-project/vipd/internal/api/server"
 	"github.com/vipd-project/vipd/internal/config"
 	"github.com/vipd-project/vipd/internal/netif"
+	"github.com/vipd-project/vipd/internal/netif/fence"
 	"github.com/vipd-project/vipd/internal/sys/logging"
 	"github.com/vipd-project/vipd/internal/sys/version"
 )
@@ -38,7 +39,7 @@ func Run(ctx context.Context, cfg *config.Config, signals Signals, log *logging.
 		return err
 	}
 	defer lock.Close()
-	fence, err := netif.OpenFence(log.Logger)
+	fence, err := fence.Open(log.Logger)
 	if err != nil {
 		return err
 	}

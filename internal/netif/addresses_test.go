@@ -1,23 +1,21 @@
 package netif
 
 import (
-	"errors"
 	"fmt"
-	"net"
 	"net/netip"
 	"strings"
-	"syscall"
 	"testing"
 	"time"
 
 	"github.com/vipd-project/vipd/internal/netif/kernel"
 	"github.com/vipd-project/vipd/test/lab"
 
+	"github.com/vipd-project/vipd/internal/netif/netiftest"
 	"github.com/vipd-project/vipd/internal/netif/plumbing"
 	"github.com/vipd-project/vipd/internal/sys/wake"
 )
 
-// plumbing is a running Addresses, waited on only through its changed callback.
+// plumbed is a running Addresses, waited on only through its changed callback.
 type plumbed struct {
 	*Addresses
 	t    testing.TB
@@ -25,10 +23,10 @@ type plumbed struct {
 	stop func()
 }
 
-func (b *bench) plumbed() *plumbed {
-	p := &plumbed{t: b.t, news: wake.NewSignal()}
-	p.Addresses = in(b.host, func() (*Addresses, error) { return OpenAddresses(quiet, func() { p.news.Send() }) })
-	p.stop = start(b.t, p.Run)
+func Plumb(b *netiftest.Bench) *plumbed {
+	p := &plumbed{t: b.T, news: wake.NewSignal()}
+	p.Addresses = netiftest.In(b.Host, func() (*Addresses, error) { return OpenAddresses(quiet, func() { p.news.Send() }) })
+	p.stop = netiftest.Start(b.T, p.Run)
 	return p
 }
 
@@ -43,7 +41,7 @@ func (p *plumbed) wait(what string, done func(plumbing.Snapshot) bool) {
 	}
 }
 
-func (p *plumbed) place(want ...plumbing.Address) {
+func (p *plumbed) Place(want ...plumbing.Address) {
 	p.t.Helper()
 	p.Set(want)
 	p.wait("exactly the list is placed", func(s plumbing.Snapshot) bool {
@@ -60,55 +58,39 @@ func onEth0(prefix string) plumbing.Address {
 	return plumbing.Address{Prefix: netip.MustParsePrefix(prefix), Link: "eth0"}
 }
 
-func onEth0All(addrs []netip.Addr) (list []plumbing.Address) {
-	for _, addr := range addrs {
-		list = append(list, plumbing.Address{Prefix: single(addr), Link: "eth0"})
-	}
-	return list
-}
-
-func (b *bench) expectAddresses(present bool, addrs ...netip.Addr) {
-	b.t.Helper()
-	for _, addr := range addrs {
-		if b.host.HasAddress(addr) != present {
-			b.t.Errorf("%s: present is %t, want %t", addr, !present, present)
-		}
-	}
-}
-
-func (b *bench) sourceTowards(to netip.Addr) string {
-	_, rest, _ := strings.Cut(b.host.Run("ip", "route", "get", to.String()), " src ")
+func sourceTowards(b *netiftest.Bench, to netip.Addr) string {
+	_, rest, _ := strings.Cut(b.Host.Run("ip", "route", "get", to.String()), " src ")
 	source, _, _ := strings.Cut(rest, " ")
 	return source
 }
 
 func TestAddressesComeAndGoAndLeaveTheHostAsItWas(t *testing.T) {
 	t.Parallel()
-	b := newBench(t)
-	b.host.Sysctl("net.ipv6.conf.eth0.accept_dad", "1")
-	b.client.Eth0().AddAddress(netip.MustParsePrefix("2001:db8::101/128")) // would fail duplicate detection
-	routes := func() string { return b.host.Run("ip", "-4", "route") + b.host.Run("ip", "-6", "route") }
+	b := netiftest.NewBench(t)
+	b.Host.Sysctl("net.ipv6.conf.eth0.accept_dad", "1")
+	b.Client.Eth0().AddAddress(netip.MustParsePrefix("2001:db8::101/128")) // would fail duplicate detection
+	routes := func() string { return b.Host.Run("ip", "-4", "route") + b.Host.Run("ip", "-6", "route") }
 	before := routes()
-	p := b.plumbed()
-	p.place(onEth0("192.0.2.100/32"), onEth0("192.0.2.101/24"), onEth0("192.0.2.49/28"),
+	p := Plumb(b)
+	p.Place(onEth0("192.0.2.100/32"), onEth0("192.0.2.101/24"), onEth0("192.0.2.49/28"),
 		onEth0("2001:db8::100/128"), onEth0("2001:db8::101/64"), onEth0("2001:db8::51/120"))
 
-	listed := b.host.Run("ip", "-o", "address", "show", "dev", "eth0", "scope", "global")
+	listed := b.Host.Run("ip", "-o", "address", "show", "dev", "eth0", "scope", "global")
 	if strings.Contains(listed, "tentative") || strings.Count(listed, "dynamic") != 6 {
 		t.Errorf("want six usable addresses that expire:\n%s", listed)
 	}
-	for to, want := range map[netip.Addr]netip.Addr{b.client.IP4(): b.host.IP4(), b.client.IP6(): b.host.IP6()} {
-		if got := b.sourceTowards(to); got != want.String() {
+	for to, want := range map[netip.Addr]netip.Addr{b.Client.IP4(): b.Host.IP4(), b.Client.IP6(): b.Host.IP6()} {
+		if got := sourceTowards(b, to); got != want.String() {
 			t.Errorf("the source towards %s is %s", to, got)
 		}
 	}
 
-	p.place(onEth0("192.0.2.100/24"), onEth0("2001:db8::100/64")) // the same addresses, with other lengths
-	b.expectContains(b.host.Run("ip", "address"), "192.0.2.100/24", "2001:db8::100/64")
-	b.expectAddresses(false, lab.NetA.IP4(101), lab.NetA.IP6(101))
+	p.Place(onEth0("192.0.2.100/24"), onEth0("2001:db8::100/64")) // the same addresses, with other lengths
+	b.ExpectContains(b.Host.Run("ip", "address"), "192.0.2.100/24", "2001:db8::100/64")
+	b.ExpectAddresses(false, lab.NetA.IP4(101), lab.NetA.IP6(101))
 	p.stop()
-	b.expectAddresses(false, vips...)
-	b.expectAddresses(true, b.host.IP4(), b.host.IP6())
+	b.ExpectAddresses(false, vips...)
+	b.ExpectAddresses(true, b.Host.IP4(), b.Host.IP6())
 	if now := routes(); now != before {
 		t.Errorf("routes were\n%s\nand are\n%s", before, now)
 	}
@@ -116,14 +98,14 @@ func TestAddressesComeAndGoAndLeaveTheHostAsItWas(t *testing.T) {
 
 func TestRemovingTheFirstOfASubnetSparesTheRest(t *testing.T) {
 	t.Parallel()
-	b := newBench(t)
-	b.host.Sysctl("net.ipv4.conf.all.promote_secondaries", "0")
-	b.host.Sysctl("net.ipv4.conf.eth0.promote_secondaries", "0")
-	p := b.plumbed()
+	b := netiftest.NewBench(t)
+	b.Host.Sysctl("net.ipv4.conf.all.promote_secondaries", "0")
+	b.Host.Sysctl("net.ipv4.conf.eth0.promote_secondaries", "0")
+	p := Plumb(b)
 	first, second := onEth0("203.0.113.2/24"), onEth0("203.0.113.3/24")
-	p.place(first, second)
-	p.place(second)
-	b.expectAddresses(true, second.Prefix.Addr())
+	p.Place(first, second)
+	p.Place(second)
+	b.ExpectAddresses(true, second.Prefix.Addr())
 	if n := p.Snapshot().Of(second).Restored; n != 0 {
 		t.Errorf("the sibling had to be put back %d times", n)
 	}
@@ -131,47 +113,47 @@ func TestRemovingTheFirstOfASubnetSparesTheRest(t *testing.T) {
 
 func TestTheHostsAddressIsTheSourceAgainAfterBeingAddedAnew(t *testing.T) {
 	t.Parallel()
-	b := newBench(t)
-	b.plumbed().place(onEth0("192.0.2.100/24"))
-	b.host.Run("ip", "-batch", b.host.WriteFile("renew", "address del 192.0.2.1/24 dev eth0\naddress add 192.0.2.1/24 dev eth0\n"))
+	b := netiftest.NewBench(t)
+	Plumb(b).Place(onEth0("192.0.2.100/24"))
+	b.Host.Run("ip", "-batch", b.Host.WriteFile("renew", "address del 192.0.2.1/24 dev eth0\naddress add 192.0.2.1/24 dev eth0\n"))
 	lab.Eventually(t, "the VIP is second again", func() error {
-		route := b.host.Try("ip", "route", "get", b.client.IP4().String())
-		return is(strings.Contains(route.Stdout, "src 192.0.2.1 ") && b.host.HasAddress(vip4), route.String())
+		route := b.Host.Try("ip", "route", "get", b.Client.IP4().String())
+		return netiftest.Is(strings.Contains(route.Stdout, "src 192.0.2.1 ") && b.Host.HasAddress(vip4), route.String())
 	})
 }
 
 func TestAddressesArePutBack(t *testing.T) {
 	t.Parallel()
-	b := newBench(t)
-	p, want := b.plumbed(), onEth0All(vips)
-	p.place(want...)
+	b := netiftest.NewBench(t)
+	p, want := Plumb(b), netiftest.OnEth0All(vips)
+	p.Place(want...)
 	for name, fault := range map[string]func(){
-		"a flush":    func() { b.host.Run("ip", "address", "flush", "dev", "eth0", "dynamic") },
-		"a new link": b.host.Eth0().Recreate,
-		"a new MAC":  func() { b.host.Run("ip", "link", "set", "eth0", "address", "02:00:00:00:00:99") },
-		"down, up":   func() { b.host.Run("sh", "-c", "ip link set eth0 down; ip link set eth0 up") },
-		"replugging": func() { b.host.Eth0().Unplug(); b.host.Eth0().Plug() },
+		"a flush":    func() { b.Host.Run("ip", "address", "flush", "dev", "eth0", "dynamic") },
+		"a new link": b.Host.Eth0().Recreate,
+		"a new MAC":  func() { b.Host.Run("ip", "link", "set", "eth0", "address", "02:00:00:00:00:99") },
+		"down, up":   func() { b.Host.Run("sh", "-c", "ip link set eth0 down; ip link set eth0 up") },
+		"replugging": func() { b.Host.Eth0().Unplug(); b.Host.Eth0().Plug() },
 	} {
 		old := p.Snapshot()
 		fault()
 		for _, a := range want {
 			p.wait("restored after "+name, func(s plumbing.Snapshot) bool { return s.Of(a).Placed && s.Of(a).Restored > old.Of(a).Restored })
-			lab.Eventually(t, "present after "+name, func() error { return is(b.host.HasAddress(a.Prefix.Addr()), "absent") })
+			lab.Eventually(t, "present after "+name, func() error { return netiftest.Is(b.Host.HasAddress(a.Prefix.Addr()), "absent") })
 		}
 	}
 }
 
 func TestFailuresAreNamedAndOtherPeoplesAddressesLeft(t *testing.T) {
 	t.Parallel()
-	b := newBench(t)
-	b.lan.Attach(b.host, 0)
-	b.host.Sysctl("net.ipv6.conf.eth1.disable_ipv6", "1")
-	p := b.plumbed()
+	b := netiftest.NewBench(t)
+	b.LAN.Attach(b.Host, 0)
+	b.Host.Sysctl("net.ipv6.conf.eth1.disable_ipv6", "1")
+	p := Plumb(b)
 	failures := map[plumbing.Address]string{
-		onEth0("192.0.2.1/32"):                 "own addresses",
-		onEth0("2001:db8::1/64"):               "own addresses",
-		{Prefix: single(vip4), Link: "absent"}: "link absent does not exist",
-		{Prefix: single(vip6), Link: "eth1"}:   "disable_ipv6",
+		onEth0("192.0.2.1/32"):                           "own addresses",
+		onEth0("2001:db8::1/64"):                         "own addresses",
+		{Prefix: netiftest.Single(vip4), Link: "absent"}: "link absent does not exist",
+		{Prefix: netiftest.Single(vip6), Link: "eth1"}:   "disable_ipv6",
 	}
 	var want []plumbing.Address
 	for a := range failures {
@@ -180,22 +162,22 @@ func TestFailuresAreNamedAndOtherPeoplesAddressesLeft(t *testing.T) {
 	p.Set(want)
 	for a, text := range failures {
 		p.wait("it has failed", func(s plumbing.Snapshot) bool { return s.Of(a).Err != nil })
-		b.expectContains(p.Snapshot().Of(a).Err.Error(), text)
+		b.ExpectContains(p.Snapshot().Of(a).Err.Error(), text)
 	}
-	b.host.Sysctl("net.ipv6.conf.eth1.disable_ipv6", "0")
+	b.Host.Sysctl("net.ipv6.conf.eth1.disable_ipv6", "0")
 	p.wait("it is tried again", func(s plumbing.Snapshot) bool {
-		return s.Of(plumbing.Address{Prefix: single(vip6), Link: "eth1"}).Placed
+		return s.Of(plumbing.Address{Prefix: netiftest.Single(vip6), Link: "eth1"}).Placed
 	})
 	p.stop()
-	b.expectContains(b.host.Run("ip", "-o", "address", "show", "dev", "eth0", "permanent"), "192.0.2.1/24", "2001:db8::1/64")
+	b.ExpectContains(b.Host.Run("ip", "-o", "address", "show", "dev", "eth0", "permanent"), "192.0.2.1/24", "2001:db8::1/64")
 }
 
 func TestAddressesAreRenewedBeforeTheyExpire(t *testing.T) {
 	t.Parallel()
-	b := newBench(t)
-	p := in(b.host, func() (*plumber, error) { return openPlumber(quiet) })
+	b := netiftest.NewBench(t)
+	p := netiftest.In(b.Host, func() (*plumber, error) { return openPlumber(quiet) })
 	defer p.close()
-	want := onEth0All(append(many(2*kernel.BatchMessages), vip4))
+	want := netiftest.OnEth0All(append(netiftest.Many(2*kernel.BatchMessages), vip4))
 	p.take(want)
 	began := time.Now()
 	p.work(began, func() {})
@@ -203,23 +185,23 @@ func TestAddressesAreRenewedBeforeTheyExpire(t *testing.T) {
 	if life := lifetime(len(want)); due.Sub(began) < life/4 || due.Sub(began) > life/2 {
 		t.Errorf("addresses that last %s are renewed after %s", life, due.Sub(began))
 	}
-	for _, addr := range []netip.Addr{many(1)[0], vip4} {
-		b.host.Run("ip", "address", "change", single(addr).String(), "dev", "eth0", "metric", "9475", "valid_lft", "999", "preferred_lft", "0")
+	for _, addr := range []netip.Addr{netiftest.Many(1)[0], vip4} {
+		b.Host.Run("ip", "address", "change", netiftest.Single(addr).String(), "dev", "eth0", "metric", "9475", "valid_lft", "999", "preferred_lft", "0")
 	}
 	for !p.nextDue().After(due) {
 		p.work(due, func() {})
 	}
-	if listed := b.host.Run("ip", "-o", "address"); strings.Contains(listed, "valid_lft 99") {
+	if listed := b.Host.Run("ip", "-o", "address"); strings.Contains(listed, "valid_lft 99") {
 		t.Errorf("not renewed:\n%s", listed)
 	}
 }
 
 func TestAnAddressThatNoLongerLingersIsGone(t *testing.T) {
 	t.Parallel()
-	b := newBench(t)
-	p := b.plumbed()
+	b := netiftest.NewBench(t)
+	p := Plumb(b)
 	for i := range 200 {
-		p.Set(onEth0All(vips[:1]))
+		p.Set(netiftest.OnEth0All(vips[:1]))
 		if !p.Snapshot().Lingers(vip4) {
 			t.Fatal("an address about to be added does not linger")
 		}
@@ -227,51 +209,7 @@ func TestAnAddressThatNoLongerLingersIsGone(t *testing.T) {
 		}
 		p.Set(nil)
 		p.wait("it has gone", func(s plumbing.Snapshot) bool { return !s.Lingers(vip4) })
-		b.expectAddresses(false, vip4)
-	}
-}
-
-func TestIdleClientsAreResetThroughAClosedFence(t *testing.T) {
-	t.Parallel()
-	b := newBench(t)
-	f, p := b.fence(), b.plumbed()
-	served := lab.NetA.IP4(101) // stays local by a route, as on a direct-routing server
-	all := []netip.Addr{vip4, vip6, served}
-	b.sync(f, holdAll(all, after(time.Hour))...)
-	p.place(onEth0All(all)...)
-	b.host.Run("ip", "route", "add", "local", served.String(), "dev", "lo", "proto", "static", "metric", "1")
-
-	listener := b.host.Listen(":80") // of both families, so IPv4 is mapped
-	connect := func(to netip.Addr) (client, server net.Conn) {
-		client, err := b.client.Dial(t.Context(), "tcp", netip.AddrPortFrom(to, 80).String())
-		if err == nil {
-			server, err = listener.Accept()
-		}
-		if err != nil {
-			t.Fatal(err)
-		}
-		t.Cleanup(func() { _, _ = client.Close(), server.Close() })
-		_ = client.(*net.TCPConn).SetKeepAlive(false)
-		_ = server.(*net.TCPConn).SetKeepAlive(false)
-		_ = client.SetDeadline(time.Now().Add(lab.Patience))
-		return client, server
-	}
-	fates := map[netip.Addr]error{vip4: syscall.ECONNRESET, vip6: syscall.ECONNRESET, served: nil, b.host.IP4(): nil}
-	clients, servers := map[netip.Addr]net.Conn{}, map[netip.Addr]net.Conn{}
-	for addr := range fates {
-		clients[addr], servers[addr] = connect(addr)
-	}
-
-	b.sync(f, holdAll(all, 0)...)
-	p.place()
-	b.sync(f, holdAll(vips, 0)...)
-	for addr, want := range fates {
-		if want == nil {
-			_, _ = servers[addr].Write([]byte{1})
-		}
-		if _, err := clients[addr].Read(make([]byte, 1)); !errors.Is(err, want) {
-			t.Errorf("the client of %s got %v, want %v", addr, err, want)
-		}
+		b.ExpectAddresses(false, vip4)
 	}
 }
 
@@ -282,17 +220,17 @@ func BenchmarkAddresses(b *testing.B) {
 			v4 = append(v4, n.IP4(i+1))
 		}
 	}
-	for _, addrs := range [][]netip.Addr{v4[:1], v4, many(1000)} {
+	for _, addrs := range [][]netip.Addr{v4[:1], v4, netiftest.Many(1000)} {
 		b.Run(fmt.Sprint(len(addrs)), func(b *testing.B) {
 			var adding time.Duration
 			for b.Loop() {
 				b.StopTimer()
-				p := newBench(b).plumbed() // anew: IPv6 is slower just after many removals
+				p := Plumb(netiftest.NewBench(b)) // anew: IPv6 is slower just after many removals
 				b.StartTimer()
 				began := time.Now()
-				p.place(onEth0All(addrs)...)
+				p.Place(netiftest.OnEth0All(addrs)...)
 				adding += time.Since(began)
-				p.place()
+				p.Place()
 			}
 			b.ReportMetric(float64(adding.Nanoseconds())/float64(b.N), "ns/add")
 		})

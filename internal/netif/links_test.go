@@ -8,6 +8,7 @@ import (
 
 	"github.com/vipd-project/vipd/test/lab"
 
+	"github.com/vipd-project/vipd/internal/netif/netiftest"
 	"github.com/vipd-project/vipd/internal/sys/wake"
 )
 
@@ -63,12 +64,12 @@ func TestResolve(t *testing.T) {
 
 func TestLinksFollowTheKernel(t *testing.T) {
 	t.Parallel()
-	b := newBench(t)
+	b := netiftest.NewBench(t)
 	news := wake.NewSignal()
-	links := in(b.host, func() (*Links, error) { return OpenLinks(func() { news.Send() }) })
-	start(t, links.Run)
-	b.plumbed().place(onEth0All(vips)...)
-	eth0 := b.host.Eth0()
+	links := netiftest.In(b.Host, func() (*Links, error) { return OpenLinks(func() { news.Send() }) })
+	netiftest.Start(t, links.Run)
+	Plumb(b).Place(netiftest.OnEth0All(vips)...)
+	eth0 := b.Host.Eth0()
 	for _, step := range []struct {
 		do   func()
 		want string
@@ -76,9 +77,9 @@ func TestLinksFollowTheKernel(t *testing.T) {
 		{func() {}, "eth0"},
 		{eth0.Unplug, "no-carrier"},
 		{eth0.Plug, "eth0"},
-		{func() { b.host.Run("ip", "address", "add", vip4.String(), "dev", "lo") }, "host-address"},
-		{func() { b.host.Run("ip", "address", "del", single(vip4).String(), "dev", "lo") }, "eth0"},
-		{func() { b.host.Run("ip", "link", "del", "eth0") }, "no-subnet"},
+		{func() { b.Host.Run("ip", "address", "add", vip4.String(), "dev", "lo") }, "host-address"},
+		{func() { b.Host.Run("ip", "address", "del", netiftest.Single(vip4).String(), "dev", "lo") }, "eth0"},
+		{func() { b.Host.Run("ip", "link", "del", "eth0") }, "no-subnet"},
 		{eth0.Recreate, "eth0"},
 	} {
 		step.do()

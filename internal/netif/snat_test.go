@@ -1,4 +1,4 @@
-package netif
+package netif_test
 
 import (
 	"fmt"
@@ -6,6 +6,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/vipd-project/vipd/internal/netif"
+	"github.com/vipd-project/vipd/internal/netif/netiftest"
 	"github.com/vipd-project/vipd/internal/netif/plumbing"
 	"github.com/vipd-project/vipd/test/lab"
 )
@@ -15,26 +17,26 @@ func TestSourceNAT(t *testing.T) {
 	t.Parallel()
 	l := lab.New(t)
 	outer, inner := l.Segment(lab.NetA), l.Segment(lab.NetB)
-	b := &bench{t, l, outer, l.Router("host", 1, outer, inner), outer.Host("client", 50)}
+	b := &netiftest.Bench{T: t, LAN: outer, Host: l.Router("host", 1, outer, inner), Client: outer.Host("client", 50)}
 	inside := inner.Host("inside", 60)
-	inside.Gateway(b.host)
-	f := b.fence()
-	b.plumbed().place(onEth0All(vips)...)
-	b.sync(f, holdAll(vips, after(time.Hour))...)
+	inside.Gateway(b.Host)
+	hold := openFence(b)
+	netif.Plumb(b).Place(netiftest.OnEth0All(vips)...)
+	hold(vips, time.Hour)
 
-	remote := b.udp(b.client, netip.AddrPort{})
+	remote := b.UDP(b.Client, netip.AddrPort{})
 	count := 0
 	// seenAs waits until the flow that send uses shows the source want.
 	seenAs := func(send func(to netip.AddrPort, text string), want netip.Addr) {
 		t.Helper()
-		to := b.client.IP4()
+		to := b.Client.IP4()
 		if want.Is6() {
-			to = b.client.IP6()
+			to = b.Client.IP6()
 		}
 		lab.Eventually(t, "the source is "+want.String(), func() error {
 			count++
 			text, buf := fmt.Sprint(count), make([]byte, 16)
-			send(netip.AddrPortFrom(to, portOf(remote)), text)
+			send(netip.AddrPortFrom(to, netiftest.PortOf(remote)), text)
 			_ = remote.SetReadDeadline(time.Now().Add(time.Second))
 			for {
 				n, from, err := remote.ReadFromUDPAddrPort(buf)
@@ -42,36 +44,36 @@ func TestSourceNAT(t *testing.T) {
 					return err
 				}
 				if string(buf[:n]) == text {
-					return is(from.Addr().Unmap() == want, "it is "+from.String())
+					return netiftest.Is(from.Addr().Unmap() == want, "it is "+from.String())
 				}
 			}
 		})
 	}
 	flow := func(h *lab.Host, from netip.Addr) func(netip.AddrPort, string) {
-		c := b.udp(h, netip.AddrPortFrom(from, 0))
+		c := b.UDP(h, netip.AddrPortFrom(from, 0))
 		return func(to netip.AddrPort, text string) { _, _ = c.WriteToUDPAddrPort([]byte(text), to) }
 	}
 	newFlows := func(to netip.AddrPort, text string) { flow(inside, netip.Addr{})(to, text) }
 
-	s := in(b.host, func() (*SourceNAT, error) { return OpenSourceNAT(quiet, func() {}) })
-	start(t, s.Run)
+	s := netiftest.In(b.Host, func() (*netif.SourceNAT, error) { return netif.OpenSourceNAT(quiet, func() {}) })
+	netiftest.Start(t, s.Run)
 	sources := []netip.Prefix{lab.NetB.V4, lab.NetB.V6}
 	want := []plumbing.Translation{{Sources: sources, Addr: vip4, Link: "eth0"}, {Sources: sources, Addr: vip6, Link: "eth0"}}
 	s.Set(want)
 	lab.Eventually(t, "the rules are in place", func() error {
-		return is(s.Snapshot().Ready[vip4] && s.Snapshot().Ready[vip6], fmt.Sprint(s.Snapshot().Err))
+		return netiftest.Is(s.Snapshot().Ready[vip4] && s.Snapshot().Ready[vip6], fmt.Sprint(s.Snapshot().Err))
 	})
 	seenAs(newFlows, vip4)
 	seenAs(newFlows, vip6)
-	seenAs(flow(b.host, lab.NetB.IP4(1)), lab.NetB.IP4(1)) // the host's own traffic
-	b.host.Run("nft", "delete table inet "+snatTable.Name)
+	seenAs(flow(b.Host, lab.NetB.IP4(1)), lab.NetB.IP4(1)) // the host's own traffic
+	b.Host.Run("nft", "delete table inet "+netif.SNATTable.Name)
 	seenAs(newFlows, vip4)
 
 	long := flow(inside, netip.Addr{})
 	seenAs(long, vip4)
 	seenAs(long, vip6)
 	s.Set(want[1:])
-	lab.Eventually(t, "the address is given up", func() error { return is(!s.Snapshot().InUse[vip4], fmt.Sprint(s.Snapshot().Err)) })
+	lab.Eventually(t, "the address is given up", func() error { return netiftest.Is(!s.Snapshot().InUse[vip4], fmt.Sprint(s.Snapshot().Err)) })
 	seenAs(long, inside.IP4())
 	seenAs(long, vip6)
 }

@@ -11,7 +11,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/vipd-project/vipd/internal/netif"
+	"github.com/vipd-project/vipd/internal/netif/fence"
 	"github.com/vipd-project/vipd/internal/sys/clock"
 	"github.com/vipd-project/vipd/test/lab"
 )
@@ -27,12 +27,12 @@ func TestTheFenceStopsWhatIPVSCarries(t *testing.T) {
 	director.Run("ipvsadm", "-A", "-u", service.String(), "-s", "rr")
 	director.Run("ipvsadm", "-a", "-u", service.String(), "-r", backend.IP4().String(), "-m")
 
-	var fence *netif.Fence
+	var f *fence.Fence
 	director.Must(func() (err error) {
-		fence, err = netif.OpenFence(slog.New(slog.DiscardHandler))
+		f, err = fence.Open(slog.New(slog.DiscardHandler))
 		return err
 	})
-	defer fence.Close()
+	defer f.Close()
 	socket := func(h *lab.Host) (c *net.UDPConn) {
 		h.Must(func() (err error) {
 			c, err = net.ListenUDP("udp4", &net.UDPAddr{Port: int(service.Port())})
@@ -53,7 +53,7 @@ func TestTheFenceStopsWhatIPVSCarries(t *testing.T) {
 	}
 
 	for _, until := range []clock.Instant{clock.Now().Add(time.Hour), 0} {
-		if err := fence.Sync([]netif.Hold{{Addr: service.Addr(), Until: until}}); err != nil {
+		if err := f.Sync([]fence.Hold{{Addr: service.Addr(), Until: until}}); err != nil {
 			t.Fatal(err)
 		}
 		for _, leg := range legs {

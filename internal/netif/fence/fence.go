@@ -1,4 +1,6 @@
-package netif
+// Package fence has the kernel silence each address at a deadline, whatever
+// becomes of the daemon.
+package fence
 
 import (
 	"context"
@@ -10,6 +12,7 @@ import (
 
 	"github.com/mdlayher/netlink"
 
+	"github.com/vipd-project/vipd/internal/netif"
 	"github.com/vipd-project/vipd/internal/netif/kernel"
 	"github.com/vipd-project/vipd/internal/sys/clock"
 )
@@ -35,9 +38,9 @@ type Fence struct {
 	broken bool // the kernel's rules may differ from rules
 }
 
-// OpenFence sets up an empty fence in place of any that a dead daemon left,
-// having first removed the addresses behind that one. The caller holds the [Lock].
-func OpenFence(log *slog.Logger) (_ *Fence, err error) {
+// Open sets up an empty fence in place of any that a dead daemon left,
+// having first removed the addresses behind that one. The caller holds the [netif.Lock].
+func Open(log *slog.Logger) (_ *Fence, err error) {
 	f := &Fence{log: log, now: clock.Now}
 	var opened kernel.Closers
 	defer opened.CloseOn(&err)
@@ -51,7 +54,7 @@ func OpenFence(log *slog.Logger) (_ *Fence, err error) {
 	if f.events, err = opened.Add(f.nft.Events()); err != nil {
 		return nil, err
 	}
-	if err := sweep(f.route, f.nft, markFenced); err != nil {
+	if err := sweep(f.route, f.nft, false); err != nil {
 		return nil, err
 	}
 	return f, f.rebuild()
@@ -85,7 +88,7 @@ func plain(addr netip.Addr) bool { return addr.IsValid() && !addr.Is4In6() && ad
 // Run rebuilds the fence whenever another program changes it, until ctx ends.
 // From Linux 6.9 none can.
 func (f *Fence) Run(ctx context.Context) error {
-	return kernel.Watch(ctx, f.events, kernel.Concerns(fenceTable), func() {
+	return kernel.Watch(ctx, f.events, kernel.Concerns(tableName), func() {
 		f.mu.Lock()
 		err := f.rebuild()
 		f.mu.Unlock()
@@ -101,7 +104,7 @@ func (f *Fence) Run(ctx context.Context) error {
 // where those are intact there is no outage and no address goes unguarded.
 func (f *Fence) rebuild() error {
 	f.broken = true
-	name, old := fenceTable, spareFenceTable
+	name, old := tableName, spareTableName
 	if f.rules != nil && f.rules.name == name {
 		name, old = old, name
 	}
@@ -114,7 +117,7 @@ func (f *Fence) rebuild() error {
 		return err
 	}
 	f.rules = next
-	f.nft.DiscardTables(fenceTables(old))
+	f.nft.DiscardTables(tablesNamed(old))
 	err := f.nft.Commit()
 	f.broken = err != nil
 	return err
@@ -126,5 +129,30 @@ func (f *Fence) Close() error {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	_ = f.events.Close() // Run, if it ran, has done so
-	return errors.Join(sweep(f.route, f.nft, markFenced), f.nft.Close(), f.route.Close())
+	return errors.Join(sweep(f.route, f.nft, false), f.nft.Close(), f.route.Close())
+}
+
+// Cleanup removes the addresses and rules that a dead daemon left in this
+// network namespace. The caller holds the [netif.Lock].
+func Cleanup() error {
+	route, err := kernel.DialRoute()
+	if err != nil {
+		return err
+	}
+	defer route.Close()
+	n, err := kernel.OpenNFT()
+	if err != nil {
+		return err
+	}
+	return errors.Join(sweep(route, n, true), n.Close())
+}
+
+// sweep removes the addresses, and only then the rules: the other order would
+// let those addresses answer again.
+func sweep(route *netlink.Conn, n *kernel.NFT, anycast bool) error {
+	if err := netif.Sweep(route, n, anycast); err != nil {
+		return err
+	}
+	n.DiscardTables(append(tablesNamed(tableName), tablesNamed(spareTableName)...))
+	return n.Commit()
 }

@@ -1,4 +1,4 @@
-package netif
+package fence
 
 import (
 	"fmt"

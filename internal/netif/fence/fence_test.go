@@ -1,4 +1,4 @@
-package netif
+package fence
 
 import (
 	"fmt"
@@ -6,6 +6,7 @@ import (
 	"net"
 	"net/netip"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"syscall"
 	"testing"
@@ -13,7 +14,10 @@ import (
 
 	"github.com/vipd-project/vipd/internal/announce"
 	"github.com/vipd-project/vipd/internal/announce/arp"
+	"github.com/vipd-project/vipd/internal/netif"
 	"github.com/vipd-project/vipd/internal/netif/kernel"
+	"github.com/vipd-project/vipd/internal/netif/netiftest"
+	"github.com/vipd-project/vipd/internal/netif/plumbing"
 	"github.com/vipd-project/vipd/internal/sys/clock"
 	"github.com/vipd-project/vipd/test/lab"
 )
@@ -53,7 +57,7 @@ func TestFenceOpensAndCloses(t *testing.T) {
 	p.expectShut("past a shortened deadline", vips...)
 
 	p.sync(f)
-	if rules := p.ruleset(); strings.Contains(rules, vip4.String()) || strings.Contains(rules, vip6.String()) {
+	if rules := p.Ruleset(); strings.Contains(rules, vip4.String()) || strings.Contains(rules, vip6.String()) {
 		t.Errorf("a released address is still named:\n%s", rules)
 	}
 	if err := f.Sync([]Hold{{}}); err == nil {
@@ -67,10 +71,10 @@ func TestFenceStopsARPAndNeighbourDiscovery(t *testing.T) {
 	f := b.fence()
 	b.sync(f, holdAll(vips, 0)...)
 	for _, vip := range vips {
-		b.host.Eth0().AddAddress(single(vip))
+		b.Host.Eth0().AddAddress(netiftest.Single(vip))
 	}
 	answers := func() int {
-		return len(in(b.client, func() (map[netip.Addr]net.HardwareAddr, error) {
+		return len(netiftest.In(b.Client, func() (map[netip.Addr]net.HardwareAddr, error) {
 			return arp.Probe(t.Context(), []announce.Address{{Addr: vip4, Link: "eth0"}, {Addr: vip6, Link: "eth0"}})
 		}))
 	}
@@ -78,17 +82,17 @@ func TestFenceStopsARPAndNeighbourDiscovery(t *testing.T) {
 		t.Errorf("%d closed addresses answered", n)
 	}
 	b.sync(f, holdAll(vips, after(time.Hour))...)
-	lab.Eventually(t, "open addresses answer", func() error { return is(answers() == 2, "not both") })
+	lab.Eventually(t, "open addresses answer", func() error { return netiftest.Is(answers() == 2, "not both") })
 
 	// The kernel's own announcements, on a change of MAC, teach the client nothing.
 	b.sync(f, holdAll(vips, 0)...)
-	b.client.Sysctl("net.ipv4.conf.eth0.arp_accept", "1")
-	b.host.Sysctl("net.ipv4.conf.eth0.arp_notify", "1")
-	b.host.Run("ip", "link", "set", "eth0", "address", "02:00:00:00:00:99")
+	b.Client.Sysctl("net.ipv4.conf.eth0.arp_accept", "1")
+	b.Host.Sysctl("net.ipv4.conf.eth0.arp_notify", "1")
+	b.Host.Run("ip", "link", "set", "eth0", "address", "02:00:00:00:00:99")
 	lab.Eventually(t, "the host's own address is announced", func() error {
-		return is(strings.Contains(b.client.Run("ip", "neigh", "show", b.host.IP4().String()), "02:00:00:00:00:99"), "not heard")
+		return netiftest.Is(strings.Contains(b.Client.Run("ip", "neigh", "show", b.Host.IP4().String()), "02:00:00:00:00:99"), "not heard")
 	})
-	if entry := b.client.Run("ip", "neigh", "show", vip4.String()); entry != "" {
+	if entry := b.Client.Run("ip", "neigh", "show", vip4.String()); entry != "" {
 		t.Errorf("a closed address was announced: %s", entry)
 	}
 }
@@ -98,7 +102,7 @@ func TestDeadlinesAroundOneTickStillEnd(t *testing.T) {
 	p := newPath(newBench(t))
 	f := p.fence()
 	var holds []Hold
-	addrs := many(40)
+	addrs := netiftest.Many(40)
 	margin := 2*tick() + firstSlack // how early a hold may close
 	now := clock.Now()
 	f.now = func() clock.Instant { return now } // or the shortest would be past before they were written
@@ -107,7 +111,7 @@ func TestDeadlinesAroundOneTickStillEnd(t *testing.T) {
 	}
 	p.sync(f, holds...)
 	lab.Eventually(t, "every timer has ended", func() error {
-		for set := range strings.SplitSeq(p.ruleset(), "set ") {
+		for set := range strings.SplitSeq(p.Ruleset(), "set ") {
 			if strings.Contains(set, "flags timeout") && strings.Contains(set, "elements") {
 				return fmt.Errorf("still running: %s", set)
 			}
@@ -166,7 +170,7 @@ func TestRefreshingShorteningAndMovingLoseNoPacket(t *testing.T) {
 	}()
 	for sent := 0; len(done) == 0; sent++ {
 		// The sender's own filter refuses a datagram then and there.
-		if _, err := p.fromVIP[vip4].WriteToUDPAddrPort(nil, netip.AddrPortFrom(vip4, portOf(p.atHost))); err != nil {
+		if _, err := p.fromVIP[vip4].WriteToUDPAddrPort(nil, netip.AddrPortFrom(vip4, netiftest.PortOf(p.atHost))); err != nil {
 			t.Errorf("datagram %d, in step %d: %v", sent, step.Load(), err)
 			break
 		}
@@ -182,10 +186,10 @@ func TestARefreshWritesTheSameForAnyNumberOfAddresses(t *testing.T) {
 	f := b.fence()
 	now := clock.Now()
 	f.now = func() clock.Instant { return now }
-	events := in(b.host, kernel.OpenNFT)
+	events := netiftest.In(b.Host, kernel.OpenNFT)
 	defer events.Close()
 	changes := func(holds []Hold) (n int) {
-		conn := in(b.host, events.Events)
+		conn := netiftest.In(b.Host, events.Events)
 		defer conn.Close()
 		b.sync(f, holds...)
 		if _, err := kernel.Drain(conn, make([]byte, 1<<16), false, func(syscall.NetlinkMessage) { n++ }); err != nil {
@@ -194,7 +198,7 @@ func TestARefreshWritesTheSameForAnyNumberOfAddresses(t *testing.T) {
 		return n
 	}
 	var costs []int
-	for _, addrs := range [][]netip.Addr{many(1), many(3000)} {
+	for _, addrs := range [][]netip.Addr{netiftest.Many(1), netiftest.Many(3000)} {
 		for range 3 {
 			now++
 			b.sync(f, holdAll(addrs, now.Add(time.Hour))...)
@@ -208,7 +212,7 @@ func TestARefreshWritesTheSameForAnyNumberOfAddresses(t *testing.T) {
 	if costs[0] == 0 || costs[0] != costs[1] {
 		t.Errorf("a refresh made %d changes for one address and %d for 3,000", costs[0], costs[1])
 	}
-	if n := strings.Count(b.ruleset(), "2001:db8::1:"); n != 2*3000 {
+	if n := strings.Count(b.Ruleset(), "2001:db8::1:"); n != 2*3000 {
 		t.Errorf("the kernel has %d elements, want two for each of 3,000 addresses", n)
 	}
 	if heard, _ := kernel.Drain(f.events, make([]byte, 1<<16), false, func(syscall.NetlinkMessage) { t.Error("the fence hears its own writes") }); heard {
@@ -220,14 +224,14 @@ func TestFenceIsRebuiltAfterAnotherProgramsChange(t *testing.T) {
 	t.Parallel()
 	p := newPath(newBench(t))
 	f := p.ownerlessFence()
-	start(t, f.Run)
+	netiftest.Start(t, f.Run)
 	p.sync(f, Hold{vip4, 0}, Hold{vip6, after(time.Hour)})
 	current := func() *ruleset {
 		f.mu.Lock()
 		defer f.mu.Unlock()
 		return f.rules
 	}
-	saved := p.host.WriteFile("saved.nft", "flush ruleset\n"+p.ruleset())
+	saved := p.Host.WriteFile("saved.nft", "flush ruleset\n"+p.Ruleset())
 	for _, command := range []string{
 		"flush ruleset",
 		"flush table inet %s",
@@ -240,10 +244,10 @@ func TestFenceIsRebuiltAfterAnotherProgramsChange(t *testing.T) {
 		var old *ruleset
 		lab.Eventually(t, command, func() error { // the last change may have set off a second rebuild
 			old = current()
-			return p.host.Try("nft", strings.ReplaceAll(command, "%s", old.name)).Err()
+			return p.Host.Try("nft", strings.ReplaceAll(command, "%s", old.name)).Err()
 		})
 		lab.Eventually(t, "rebuilding after "+command, func() error {
-			return is(current() != old && !p.in(vip4) && !p.out(vip4), "not rebuilt")
+			return netiftest.Is(current() != old && !p.in(vip4) && !p.out(vip4), "not rebuilt")
 		})
 		p.expectOpen("after "+command, vip6)
 	}
@@ -255,18 +259,18 @@ func TestFenceWithstandsAFlushAndOutlivesItsProcess(t *testing.T) {
 	f := p.fence() // with no Run to rebuild it
 	p.sync(f, Hold{vip4, 0}, Hold{vip6, after(time.Hour)})
 	var major, minor int
-	if _, err := fmt.Sscanf(p.host.Run("uname", "-r"), "%d.%d", &major, &minor); err != nil {
+	if _, err := fmt.Sscanf(p.Host.Run("uname", "-r"), "%d.%d", &major, &minor); err != nil {
 		t.Fatal(err)
 	}
 	if major*1000+minor >= 6009 {
-		p.host.Run("nft", "flush ruleset")
+		p.Host.Run("nft", "flush ruleset")
 		p.expectShut("after a flush", vip4)
 	}
 	die(f)
 	p.expectShut("after its process", vip4)
 	p.expectOpen("after its process", vip6)
-	lab.Eventually(t, "cleaning up", func() error { return p.host.Do(Cleanup) }) // a child may hold the socket until it execs
-	if rules := p.ruleset(); rules != "" {
+	lab.Eventually(t, "cleaning up", func() error { return p.Host.Do(Cleanup) }) // a child may hold the socket until it execs
+	if rules := p.Ruleset(); rules != "" {
 		t.Errorf("left behind:\n%s", rules)
 	}
 }
@@ -276,20 +280,57 @@ func TestSyncMendsAFlushThatNobodyToldItOf(t *testing.T) {
 	p := newPath(newBench(t))
 	f := p.ownerlessFence()
 	p.sync(f, holdAll(vips, after(time.Hour))...)
-	p.host.Run("nft", "flush ruleset; add table inet theirs")
+	p.Host.Run("nft", "flush ruleset; add table inet theirs")
 	p.sync(f, holdAll(vips, 0)...)
 	p.expectShut("closed after a flush", vips...)
 	if err := f.Close(); err != nil {
 		t.Fatal(err)
 	}
-	if tables := p.host.Run("nft", "list", "tables"); tables != "table inet theirs\n" {
+	if tables := p.Host.Run("nft", "list", "tables"); tables != "table inet theirs\n" {
 		t.Errorf("tables after Close:\n%s", tables)
+	}
+}
+
+func TestWhatADeadDaemonLeftIsRemoved(t *testing.T) {
+	t.Parallel()
+	b := newBench(t)
+	anycast := plumbing.Address{Prefix: netip.MustParsePrefix("203.0.113.53/32"), Link: "lo", Anycast: true}
+	placed := make(chan struct{})
+	freeze := sync.OnceFunc(func() { // at its first report, so that it puts nothing back
+		close(placed)
+		<-t.Context().Done()
+	})
+	dead := netiftest.In(b.Host, func() (*netif.Addresses, error) { return netif.OpenAddresses(quiet, freeze) })
+	f := b.fence()
+	b.sync(f, holdAll(vips, 0)...)
+	dead.Set(append(netiftest.OnEth0All(vips), anycast))
+	netiftest.Start(t, dead.Run)
+	<-placed
+	b.Host.Run("ip", "address", "add", "192.0.2.7/32", "dev", "eth0", "metric", "9475")
+	b.Host.Run("ip", "address", "add", "192.0.2.8/32", "dev", "eth0", "valid_lft", "600", "preferred_lft", "600")
+	b.ExpectAddresses(true, vips...)
+
+	die(f)
+	lab.Eventually(t, "a restart", func() error { // a child may hold the socket until it execs
+		return b.Host.Do(func() (err error) {
+			f, err = Open(quiet)
+			return err
+		})
+	})
+	b.ExpectAddresses(false, vips...)
+	b.ExpectAddresses(true, anycast.Prefix.Addr())
+	die(f)
+	lab.Eventually(t, "cleaning up", func() error { return b.Host.Do(Cleanup) })
+	b.ExpectAddresses(false, anycast.Prefix.Addr())
+	b.ExpectAddresses(true, b.Host.IP4(), b.Host.IP6(), lab.NetA.IP4(7), lab.NetA.IP4(8))
+	if rules := b.Ruleset(); rules != "" {
+		t.Errorf("left behind:\n%s", rules)
 	}
 }
 
 func BenchmarkFence(b *testing.B) {
 	for _, n := range []int{1, 1000, 20000} {
-		host, addrs := newBench(b), many(n)
+		host, addrs := newBench(b), netiftest.Many(n)
 		f := host.fence()
 		b.Run(fmt.Sprint("refresh/", n), func(b *testing.B) {
 			holds := holdAll(addrs, after(time.Hour))

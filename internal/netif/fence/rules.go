@@ -1,4 +1,4 @@
-package netif
+package fence
 
 import (
 	"net/netip"
@@ -13,8 +13,8 @@ import (
 
 // The fence's tables go by each of these names in turn, changing at a rebuild.
 const (
-	fenceTable      = "vipd_fence"
-	spareFenceTable = fenceTable + "2"
+	tableName      = "vipd_fence"
+	spareTableName = tableName + "2"
 )
 
 // The fence sees a packet first on its way in, before defragmenting, NAT and
@@ -50,13 +50,13 @@ type addrSets struct {
 	guarded, gates *nftables.Set
 }
 
-func fenceTables(name string) []*nftables.Table {
+func tablesNamed(name string) []*nftables.Table {
 	return []*nftables.Table{{Name: name, Family: nftables.TableFamilyINet}, {Name: name, Family: nftables.TableFamilyARP}}
 }
 
 // newRuleset queues empty tables, which see no packet until attach.
 func newRuleset(n *kernel.NFT, name string) *ruleset {
-	r := &ruleset{nft: n, name: name, tables: fenceTables(name)}
+	r := &ruleset{nft: n, name: name, tables: tablesNamed(name)}
 	r.members = map[netip.Addr]*member{}
 	n.ClaimTables(r.tables)
 	for _, t := range r.tables {

@@ -1,4 +1,4 @@
-package netif
+package fence
 
 import (
 	"maps"
@@ -6,6 +6,7 @@ import (
 	"net/netip"
 	"testing"
 
+	"github.com/vipd-project/vipd/internal/netif/netiftest"
 	"github.com/vipd-project/vipd/internal/sys/clock"
 )
 
@@ -114,7 +115,7 @@ func (k *model) follow(t *testing.T, holds []Hold, now clock.Instant) plan {
 func TestNoStepOfAPlanLengthensOrInterruptsAHold(t *testing.T) {
 	for seed := range uint64(100) {
 		random := rand.New(rand.NewPCG(seed, 0))
-		k, addrs := newModel(), many(14)
+		k, addrs := newModel(), netiftest.Many(14)
 		groups := make([]int, len(addrs))
 		deadlines := make([]clock.Instant, 1+random.IntN(14))
 		for now := clock.Instant(100); now < 250; now++ {
@@ -144,7 +145,7 @@ func TestNoStepOfAPlanLengthensOrInterruptsAHold(t *testing.T) {
 }
 
 func TestOneAddressLeavesRatherThanTheRest(t *testing.T) {
-	k, holds := newModel(), holdAll(many(50), 20)
+	k, holds := newModel(), holdAll(netiftest.Many(50), 20)
 	k.follow(t, holds, 1)
 	holds[0].Until = 10
 	if p := k.follow(t, holds, 1); len(p.move) != 1 {
@@ -154,16 +155,16 @@ func TestOneAddressLeavesRatherThanTheRest(t *testing.T) {
 
 func TestAWholeGateClosesAndReopensWithoutMovingItsAddresses(t *testing.T) {
 	k := newModel()
-	k.follow(t, holdAll(many(50), 20), 1)
+	k.follow(t, holdAll(netiftest.Many(50), 20), 1)
 	for _, until := range []clock.Instant{0, 30} {
-		if p := k.follow(t, holdAll(many(50), until), 1); len(p.shut)+len(p.open)+len(p.move) > 0 {
+		if p := k.follow(t, holdAll(netiftest.Many(50), until), 1); len(p.shut)+len(p.open)+len(p.move) > 0 {
 			t.Errorf("for the deadline %d: %+v", until, p)
 		}
 	}
 }
 
 func TestGatesMergeOnlyWhenTheyStayInStep(t *testing.T) {
-	k, addrs := newModel(), many(40)
+	k, addrs := newModel(), netiftest.Many(40)
 	for now := clock.Instant(1); now < 100; now++ {
 		for _, lag := range []clock.Instant{1, 0} { // one witness's reply, then the other's
 			holds := append(holdAll(addrs[:20], now+10), holdAll(addrs[20:], now+10-lag)...)

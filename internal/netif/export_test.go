@@ -1,0 +1,7 @@
+package netif
+
+// The tests that need the fence are in package netif_test, because it imports netif.
+
+const LockTable = lockTable
+
+var SNATTable = snatTable

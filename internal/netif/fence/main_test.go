@@ -1,0 +1,144 @@
+package fence
+
+import (
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/netip"
+	"testing"
+	"time"
+
+	"github.com/vipd-project/vipd/internal/netif/netiftest"
+	"github.com/vipd-project/vipd/internal/sys/clock"
+	"github.com/vipd-project/vipd/test/lab"
+)
+
+func TestMain(m *testing.M) {
+	lab.Enter()
+	m.Run()
+}
+
+var (
+	vip4, vip6 = lab.NetA.IP4(100), lab.NetA.IP6(100)
+	vips       = []netip.Addr{vip4, vip6}
+	quiet      = slog.New(slog.DiscardHandler)
+)
+
+type bench struct{ *netiftest.Bench }
+
+func newBench(t testing.TB) *bench { return &bench{netiftest.NewBench(t)} }
+
+func (b *bench) fence() *Fence {
+	f := netiftest.In(b.Host, func() (*Fence, error) { return Open(quiet) })
+	b.T.Cleanup(func() { _ = f.Close() })
+	return f
+}
+
+// ownerlessFence is the fence as it is before Linux 6.9.
+func (b *bench) ownerlessFence() *Fence {
+	f := b.fence()
+	f.nft.Ownerless, f.broken = true, true
+	b.sync(f)
+	return f
+}
+
+// die closes a fence's sockets, as the end of its process would.
+func die(f *Fence) { _, _, _ = f.events.Close(), f.route.Close(), f.nft.Socket.Close() }
+
+func (b *bench) sync(f *Fence, holds ...Hold) {
+	b.T.Helper()
+	if err := f.Sync(holds); err != nil {
+		b.T.Fatal(err)
+	}
+}
+
+func holdAll(addrs []netip.Addr, until clock.Instant) (holds []Hold) {
+	for _, addr := range addrs {
+		holds = append(holds, Hold{addr, until})
+	}
+	return holds
+}
+
+func after(d time.Duration) clock.Instant { return clock.Now().Add(d) }
+
+func sleepUntil(t clock.Instant) { time.Sleep(t.Sub(clock.Now())) }
+
+// A path tells whether single datagrams to or from the VIPs get through. It
+// needs no ARP, and no timeout: a datagram between the hosts' own addresses
+// follows each, and shows when it would have come.
+type path struct {
+	*bench
+	atHost, atClient *net.UDPConn
+	fromVIP          map[netip.Addr]*net.UDPConn
+	count            int
+}
+
+// newPath plumbs the VIPs as an administrator would.
+func newPath(b *bench) *path {
+	p := &path{bench: b, atHost: b.UDP(b.Host, netip.AddrPort{}), atClient: b.UDP(b.Client, netip.AddrPort{}), fromVIP: map[netip.Addr]*net.UDPConn{}}
+	pin := func(h *lab.Host, addr netip.Addr, owner *lab.Host) {
+		h.Run("ip", "neigh", "replace", addr.String(), "lladdr", owner.Eth0().MAC.String(), "dev", "eth0")
+	}
+	pin(b.Host, b.Client.IP4(), b.Client)
+	pin(b.Host, b.Client.IP6(), b.Client)
+	pin(b.Client, b.Host.IP4(), b.Host)
+	for _, vip := range vips {
+		b.Host.Eth0().AddAddress(netiftest.Single(vip))
+		pin(b.Client, vip, b.Host)
+		p.fromVIP[vip] = b.UDP(b.Host, netip.AddrPortFrom(vip, 0))
+	}
+	for _, vip := range vips {
+		lab.Eventually(b.T, "the address works", func() error { return netiftest.Is(p.in(vip) && p.out(vip), "no datagram") })
+	}
+	return p
+}
+
+func (p *path) in(vip netip.Addr) bool {
+	return p.arrives(p.atClient, vip, p.atClient, p.Host.IP4(), p.atHost)
+}
+
+func (p *path) out(vip netip.Addr) bool {
+	to := p.Client.IP4()
+	if vip.Is6() {
+		to = p.Client.IP6()
+	}
+	return p.arrives(p.fromVIP[vip], to, p.atHost, p.Client.IP4(), p.atClient)
+}
+
+func (p *path) local(vip netip.Addr) bool {
+	return p.arrives(p.atHost, vip, p.atHost, p.Host.IP4(), p.atHost)
+}
+
+func (p *path) arrives(from *net.UDPConn, to netip.Addr, markFrom *net.UDPConn, markTo netip.Addr, at *net.UDPConn) (arrived bool) {
+	p.count++
+	probe, mark := fmt.Sprint("probe", p.count), fmt.Sprint("mark", p.count)
+	_, _ = from.WriteToUDPAddrPort([]byte(probe), netip.AddrPortFrom(to, netiftest.PortOf(at))) // the fence may refuse it
+	_, err := markFrom.WriteToUDPAddrPort([]byte(mark), netip.AddrPortFrom(markTo, netiftest.PortOf(at)))
+	err = errors.Join(err, at.SetReadDeadline(time.Now().Add(lab.Patience)))
+	for b := make([]byte, 64); err == nil; {
+		var n int
+		if n, err = at.Read(b); string(b[:max(n, 0)]) == mark {
+			return arrived
+		}
+		arrived = arrived || string(b[:max(n, 0)]) == probe
+	}
+	p.T.Fatalf("between the hosts' own addresses: %v", err)
+	return false
+}
+
+func (p *path) expectShut(when string, addrs ...netip.Addr) {
+	p.T.Helper()
+	for _, vip := range addrs {
+		if in, out, local := p.in(vip), p.out(vip), p.local(vip); in || out || local {
+			p.T.Errorf("%s, %s lets through: in %t, out %t, local %t", when, vip, in, out, local)
+		}
+	}
+}
+
+func (p *path) expectOpen(when string, addrs ...netip.Addr) {
+	p.T.Helper()
+	for _, vip := range addrs {
+		lab.Eventually(p.T, when+", "+vip.String()+" is open", func() error { return netiftest.Is(p.in(vip) && p.out(vip) && p.local(vip), "shut") })
+	}
+}

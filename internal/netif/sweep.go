@@ -1,0 +1,27 @@
+package netif
+
+import (
+	"github.com/mdlayher/netlink"
+
+	"github.com/vipd-project/vipd/internal/netif/kernel"
+)
+
+// Sweep removes vipd's fenced addresses, its anycast ones too if anycast is set,
+// and its source NAT. The caller holds the [Lock].
+func Sweep(route *netlink.Conn, n *kernel.NFT, anycast bool) error {
+	h, err := readHost(route)
+	if err != nil {
+		return err
+	}
+	addrs := addrsWhere(h.ours, func(at linkAddr) bool { return anycast || h.ours[at] == markFenced })
+	if len(addrs) > 0 {
+		if r, err := openResetter(); err == nil {
+			_, _ = r.reset(addrs) // a courtesy, which must not keep an address in place
+			r.close()
+		}
+	}
+	if err := h.remove(route, addrs); err != nil {
+		return err
+	}
+	return sweepSourceNAT(n)
+}
