@@ -19,8 +19,8 @@ var mayImport = map[string]string{
 	"cmd/vipctl":        "ctl",
 	"cmd/vipd":          "agent config config/keepalived config/manual notify",
 	"agent":             "anything",
-	"agent/admin":       "api config elect record status store",
-	"agent/plan":        "config elect health netif netif/plumbing record",
+	"agent/admin":       "api api/server config elect record registry service status status/doctor store",
+	"agent/plan":        "announce config elect netif/plumbing record",
 	"announce":          "config",
 	"announce/arp":      "announce netif/plumbing",
 	"announce/bfd":      "",
@@ -29,7 +29,7 @@ var mayImport = map[string]string{
 	"announce/route":    "announce config",
 	"announce/upnp":     "announce announce/arp config",
 	"api":               "",
-	"api/apitest":       "api api/server",
+	"api/apitest":       "api",
 	"api/metrics":       "api",
 	"api/server":        "api api/metrics",
 	"config":            "",
@@ -47,12 +47,12 @@ var mayImport = map[string]string{
 	"netif":             "netif/kernel netif/plumbing",
 	"netif/fence":       "netif netif/kernel",
 	"netif/kernel":      "",
-	"netif/netiftest":   "netif/plumbing",
+	"netif/netiftest":   "netif/plumbing test/lab",
 	"netif/plumbing":    "",
 	"notify":            "config",
 	"record":            "",
 	"registry":          "api config record store",
-	"registry/dynaddr":  "config elect record",
+	"registry/dynaddr":  "config record",
 	"service":           "api config health ipvs registry",
 	"status":            "api config elect record",
 	"status/doctor":     "announce announce/arp api config netif",
@@ -69,7 +69,7 @@ var mayImport = map[string]string{
 }
 
 // pure are the packages that decide. They do no I/O, and link none of ours that does.
-var pure = []string{"diag", "record", "elect", "status", "netif/plumbing"}
+var pure = []string{"diag", "record", "elect", "status", "netif/plumbing", "announce", "agent/plan"}
 
 var pureLibraries = []string{
 	"bytes", "cmp", "context", "encoding/json", "errors", "fmt", "iter", "maps", "math", "math/rand/v2", "net/netip",
@@ -133,7 +133,7 @@ func TestDecidingPackagesImportNoIO(t *testing.T) {
 	imports := load(t)
 	for _, pkg := range pure {
 		for _, imported := range imports[pkg] {
-			if !slices.Contains(pureLibraries, imported) && !slices.Contains(pure, imported) && !(pkg == "status" && imported == "api") {
+			if !slices.Contains(pureLibraries, imported) && !slices.Contains(pure, imported) && (pkg != "status" || imported != "api") {
 				t.Errorf("%s imports %s", pkg, imported)
 			}
 		}

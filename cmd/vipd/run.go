@@ -6,7 +6,6 @@ import (
 	"os"
 	"os/signal"
 	"syscall"
-	"time"
 
 	"github.com/spf13/cobra"
 
@@ -53,7 +52,6 @@ With --address it needs no file. Without --endpoints it then stands alone.`,
 		}
 		log := logging.New(cmd.ErrOrStderr(), cfg.LogFormat, cfg.LogLevel)
 		defer log.Close()
-		defer time.AfterFunc(settledAfter, shedStartUp).Stop()
 		return agent.Run(ctx, cfg, agent.Signals{Reload: reload, LogState: logState}, log)
 	}
 	return cmd

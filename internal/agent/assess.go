@@ -1,92 +1,108 @@
 package agent
 
 import (
-	"cmp"
-	"maps"
+	"errors"
 	"net/netip"
+	"slices"
 	"time"
 
 	"github.com/vipd-project/vipd/internal/agent/plan"
+	"github.com/vipd-project/vipd/internal/config"
 	"github.com/vipd-project/vipd/internal/diag"
-	"github.com/vipd-project/vipd/internal/elect"
+	"github.com/vipd-project/vipd/internal/netif"
 	"github.com/vipd-project/vipd/internal/registry/dynaddr"
+	"github.com/vipd-project/vipd/internal/service"
 )
 
-// vip is one VIP as this host stands towards it.
-type vip struct {
-	*elect.Want
-	placed plan.Placement
-}
-
-// unseen stands for a VIP before it was added, or after it was removed.
-var unseen = &vip{}
-
-// assess works out which VIPs this host could hold, and tells the election.
+// assess gathers what bears on the host's fitness, and tells the election the outcome.
 func (a *Agent) assess() {
-	a.cfg = a.registry.Config()
-	a.findPeerAddress()
-	a.followSources()
-	old := a.vips
-	a.vips = make(map[string]*vip, len(a.cfg.VIPs))
-	for name, rules := range a.cfg.VIPs {
-		v := new(vip)
-		v.Want, v.placed = plan.Place(rules, a.addressesOf(rules), a.links.Resolve, cmp.Or(old[name], unseen).placed)
-		a.vips[name] = v
+	cfg := a.registry.Config()
+	a.host = plan.Host{
+		Config: cfg, PeerAddress: a.peerAddress(), EtcdFull: a.store.Full(), Fence: a.fence.Err(), Probed: a.prober.Verdicts(),
+		Addresses: a.locate(cfg), Checks: map[string]plan.Check{}, Services: map[string]*diag.Reason{}, Announcers: map[config.Method]*diag.Reason{},
 	}
 	a.balance()
-	a.probe()
-	maps.DeleteFunc(a.serving.failures, func(_ string, f plumbFailure) bool { return !a.pending(f.until) })
+	for name := range cfg.VIPs {
+		if r, unfit := a.farm.Unfit(name); unfit {
+			a.host.Services[name] = &r
+		}
+	}
+	for name, result := range a.checks.Results() {
+		a.host.Checks[name] = plan.Check(result)
+	}
+	for method, announcer := range a.announcers {
+		a.host.Announcers[method] = announcer.Unfit()
+	}
 
-	wants := elect.Wants{
-		Failover: a.cfg.Failover, Address: a.peerAddress, VIPs: map[string]*elect.Want{},
-		EtcdFull: a.store.Full(),
+	out := a.plan.Assess(time.Now(), a.host)
+	a.prober.Set(out.Probe)
+	if out.Wants != nil {
+		a.election.Configure(*out.Wants)
 	}
-	host := plan.Facts{Fence: a.guard.Err(), Check: a.checks.Result, BGPSession: a.speaker.Unfit() == nil}
-	for name, v := range a.vips {
-		a.judge(v, cmp.Or(old[name], unseen).Want, host)
-		if dynaddr.Supplies(v.Config) && len(v.Addresses) == 0 {
-			a.pending(v.Unfit.Since.Add(dynaddr.FirstTurn)) // tending changes then
+	for name, unfit := range out.Changed {
+		if unfit == nil {
+			a.log.Info("fit", "vip", name)
+		} else {
+			a.log.Info("unfit", "vip", name, "why", unfit.Code, "detail", unfit.Text)
 		}
-		if !v.Config.Anycast {
-			wants.VIPs[name] = v.Want
-		}
-	}
-	was := a.wants
-	if wants.Failover != was.Failover || wants.Address != was.Address || wants.EtcdFull != was.EtcdFull || !maps.Equal(wants.VIPs, was.VIPs) {
-		a.wants = wants
-		a.election.Configure(wants)
 	}
 }
 
-func (a *Agent) findPeerAddress() {
-	addr := a.cfg.PeerAddress
+// peerAddress returns where the others reach this node; the last one stands while etcd is away.
+func (a *Agent) peerAddress() netip.AddrPort {
+	addr := a.file.PeerAddress
 	if !addr.IsValid() || addr.IsUnspecified() {
 		addr, _ = a.store.LocalAddr()
 	}
-	if addr.IsValid() && a.peers != nil {
-		a.peerAddress = netip.AddrPortFrom(addr, a.cfg.PeerPort)
+	if !addr.IsValid() || a.peers == nil {
+		return a.host.PeerAddress
 	}
+	return netip.AddrPortFrom(addr, a.file.PeerPort)
 }
 
-// judge adds a placed VIP's own facts to the host's, and logs a change in its fitness.
-func (a *Agent) judge(v *vip, old *elect.Want, facts plan.Facts) {
-	name := v.Config.Name
-	facts.Plumb, facts.Taken = a.serving.failures[name].err, a.taken(v)
-	if r, unfit := a.farm.Unfit(name); unfit {
-		facts.Service = r
+// locate returns the addresses that each VIP has now, wherever they come from, and their links.
+func (a *Agent) locate(cfg *config.Config) map[string][]plan.Address {
+	var dynamic []dynaddr.Want
+	for name, v := range cfg.VIPs {
+		if v.Dynamic() {
+			dynamic = append(dynamic, dynaddr.Want{VIP: v, Binding: a.registry.Binding(name), Tend: a.plan.Renews(name)})
+		}
 	}
-	v.Unfit = plan.Unfit(v.Want, facts)
-	var changed bool
-	if v.Want, changed = plan.Settle(v.Want, old, time.Now()); !changed {
-		return
+	a.sources.Set(dynamic)
+
+	located := make(map[string][]plan.Address, len(cfg.VIPs))
+	for name, v := range cfg.VIPs {
+		addresses, routed := v.Addresses, slices.ContainsFunc(v.Announce, config.Method.Routed)
+		if v.Pool != "" {
+			addresses = a.registry.PoolAddresses(v)
+		} else if v.Dynamic() {
+			addresses = a.sources.Addresses(name)
+		}
+		for _, address := range addresses {
+			at := plan.Address{Prefix: address.Prefix}
+			link, err := a.links.Resolve(address.Prefix.Addr(), address.Interface, routed)
+			if unusable, ok := errors.AsType[*netif.UnusableError](err); ok {
+				at.Unusable = unusable.Reason.Because("%v", err)
+			}
+			at.Link = link
+			located[name] = append(located[name], at)
+		}
 	}
-	if v.Unfit == nil {
-		a.log.Info("fit", "vip", name)
-	} else {
-		a.log.Info("unfit", "vip", name, "why", v.Unfit.Code, "detail", v.Unfit.Text)
-	}
+	return located
 }
 
-func (a *Agent) anycastUnfit(v *vip) *diag.Reason {
-	return plan.Anycast(v.Want, a.cfg.Node, a.drain, a.stopping)
+// balance tells the services what they go by.
+func (a *Agent) balance() {
+	in := &a.balanced
+	in.Config, in.Runtime, in.VIPs = a.host.Config, a.servers.Servers(), map[string]service.VIP{}
+	if len(in.Config.Services) > 0 {
+		for name, rules := range in.Config.VIPs {
+			v := service.VIP{Config: rules, Held: a.plan.Serves(name)}
+			for _, address := range a.host.Addresses[name] {
+				v.Addresses = append(v.Addresses, address.Prefix.Addr())
+			}
+			in.VIPs[name] = v
+		}
+	}
+	a.farm.Set(*in)
 }

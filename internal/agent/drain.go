@@ -24,26 +24,16 @@ func loadDrain(stateDir string) *record.Drain {
 	return drain
 }
 
-func saveDrain(stateDir string, drain *record.Drain) error {
-	if drain == nil {
-		return statefile.Remove(drainPath(stateDir))
-	}
-	return statefile.Write(drainPath(stateDir), record.Encode(*drain))
-}
-
-// observeDrain follows this node's drain record.
-func (a *Agent) observeDrain(drain *record.Drain) {
-	if (drain == nil) == (a.drain == nil) {
-		return
-	}
-	a.drain = drain
-	if drain != nil {
-		a.log.Info("drained")
-	} else {
+func (a *Agent) saveDrain(drain *record.Drain) {
+	var err error
+	if path := drainPath(a.file.StateDir); drain == nil {
 		a.log.Info("resumed")
+		err = statefile.Remove(path)
+	} else {
+		a.log.Info("drained")
+		err = statefile.Write(path, record.Encode(*drain))
 	}
-	a.serve()
-	if err := saveDrain(a.cfg.StateDir, drain); err != nil {
+	if err != nil {
 		a.log.Warn("cannot note the drain in the state directory", "err", err)
 	}
 }

@@ -15,9 +15,8 @@ import (
 type work uint8
 
 const (
-	assessing  work = 1 << iota // which VIPs could this host hold?
-	replumbing                  // make the kernel and the network match the holds
-	publishing                  // tell status, the other nodes, templates and systemd
+	assessing work = 1 << iota // which VIPs could this host hold?
+	serving                    // make the kernel and the network match the holds
 )
 
 // publishDelay gathers a burst of changes, and keeps publishing out of a handover's way.
@@ -34,8 +33,7 @@ type inbox struct {
 type mail struct {
 	due     work
 	updates []record.Update
-	held    bool // holds and changes are news
-	holds   []elect.Hold
+	holds   *[]elect.Hold // nil unless they are news
 	changes []elect.Change
 }
 
@@ -58,71 +56,56 @@ func (i *inbox) ask(w work) func() {
 	return func() { i.post(func(m *mail) { m.due |= w }) }
 }
 
-// timers bring the loop back for work that time alone makes due.
-type timers struct {
-	publish    *time.Timer
-	publishing bool
-	review     *time.Timer
-	reviewAt   time.Time
-}
-
-// pending reports whether t is still ahead, and if so has the loop look again then.
-func (a *Agent) pending(t time.Time) bool {
-	left := time.Until(t)
-	if left > 0 && (a.timers.reviewAt.IsZero() || t.Before(a.timers.reviewAt)) {
-		a.timers.reviewAt = t
-		a.timers.review.Reset(left)
-	}
-	return left > 0
-}
-
 func (a *Agent) loop(ctx context.Context) error {
+	var publish <-chan time.Time
+	due := time.NewTimer(0)
 	for {
 		select {
 		case <-ctx.Done():
 			return nil
-		case <-a.inbox.wake:
-			a.turn(0)
 		case call := <-a.calls:
 			call()
-		case <-a.timers.review.C:
-			a.timers.reviewAt = time.Time{}
-			a.turn(assessing)
-		case <-a.timers.publish.C:
-			a.timers.publishing = false
+			continue
+		case <-publish:
+			publish = nil
 			a.publish()
+		case <-due.C:
+			a.inbox.ask(assessing)()
+			continue
+		case <-a.inbox.wake:
+			if a.turn(0); publish == nil {
+				publish = time.After(publishDelay)
+			}
+		}
+		if at := a.plan.Due(); at.IsZero() {
+			due.Stop()
+		} else {
+			due.Reset(time.Until(at))
 		}
 	}
 }
 
+// turn takes the mail, and runs the stages that it or the caller asks for.
 func (a *Agent) turn(due work) {
 	m := a.inbox.take()
 	due |= m.due
 	for _, u := range m.updates {
-		if a.registry.Apply(u) {
+		if vips, servers := a.registry.Apply(u), a.servers.Apply(u); vips || servers {
 			due |= assessing
 		}
-		if a.balancing.servers.Apply(u) {
-			due |= assessing
-		}
+	}
+	if m.holds != nil {
+		a.holds, due = *m.holds, due|serving
 	}
 	if due&assessing != 0 {
 		a.assess()
 	}
-	if m.held {
-		a.holds = m.holds
-		a.noteChanges(m.changes)
-	}
-	if m.held || due&(assessing|replumbing) != 0 {
-		a.serve()
-	}
-	if !a.timers.publishing {
-		a.timers.publishing = true
-		a.timers.publish.Reset(publishDelay)
+	if due != 0 {
+		a.serve(m.changes)
 	}
 }
 
-// call runs f on the loop and waits for it.
+// call runs f on the loop and waits for it. One that changes anything must wake the loop too.
 func (a *Agent) call(ctx context.Context, f func()) error {
 	done := make(chan struct{})
 	select {

@@ -4,16 +4,13 @@ import (
 	"crypto/rand"
 	"crypto/sha256"
 	"fmt"
-	"math"
 	"os"
 	"time"
 
+	"github.com/vipd-project/vipd/internal/agent/plan"
 	"github.com/vipd-project/vipd/internal/announce"
 	"github.com/vipd-project/vipd/internal/announce/arp"
-	"github.com/vipd-project/vipd/internal/announce/bgp"
-	"github.com/vipd-project/vipd/internal/announce/exec"
-	"github.com/vipd-project/vipd/internal/announce/route"
-	"github.com/vipd-project/vipd/internal/announce/upnp"
+	"github.com/vipd-project/vipd/internal/api"
 	"github.com/vipd-project/vipd/internal/config"
 	"github.com/vipd-project/vipd/internal/elect"
 	"github.com/vipd-project/vipd/internal/elect/driver"
@@ -31,20 +28,15 @@ import (
 	"github.com/vipd-project/vipd/internal/sys/wake"
 )
 
-func standsAlone(cfg *config.Config) bool {
-	return len(cfg.Etcd.Endpoints) == 0 && len(cfg.Etcd.Members) == 0
-}
-
 // open makes every part, and starts none. An error ends the process, which closes what was opened.
 func open(cfg *config.Config, fence *fence.Fence, log *logging.Log) (*Agent, error) {
 	a := &Agent{
 		log: log, started: time.Now(), file: cfg, digest: config.Digest(cfg),
 		inbox: inbox{wake: wake.NewSignal()}, calls: make(chan func()),
-		timers: timers{publish: time.NewTimer(math.MaxInt64), review: time.NewTimer(math.MaxInt64)},
-		drain:  loadDrain(cfg.StateDir), serving: newServing(),
+		plan: plan.New(time.Now(), loadDrain(cfg.StateDir)), moves: api.Counts{}, announcers: map[config.Method]announce.Announcer{},
 	}
-	assess, plumb := a.inbox.ask(assessing), a.inbox.ask(replumbing)
-	a.guard = newGuard(fence, log.Logger, assess)
+	assess, serve := a.inbox.ask(assessing), a.inbox.ask(serving)
+	a.fence = newFenceOwner(fence, log.Logger, assess)
 
 	var err error
 	a.store, err = store.Open(store.Options{
@@ -57,23 +49,19 @@ func open(cfg *config.Config, fence *fence.Fence, log *logging.Log) (*Agent, err
 	if a.links, err = netif.OpenLinks(assess); err != nil {
 		return nil, err
 	}
-	if a.addresses, err = netif.OpenAddresses(log.Logger, plumb); err != nil {
+	if a.addresses, err = netif.OpenAddresses(log.Logger, serve); err != nil {
 		return nil, err
 	}
-	neighbours, err := arp.New(log.Logger)
-	if err != nil {
-		return nil, err
-	}
-	a.speaker, a.routes = bgp.New(log.Logger, assess), route.New(log.Logger)
-	a.announcers = map[config.Method]announce.Announcer{
-		config.AnnounceARP: neighbours, config.AnnounceBGP: a.speaker, config.AnnounceRoute: a.routes,
-		config.AnnounceExec: exec.New(log.Logger), config.AnnounceUPnP: upnp.New(log.Logger),
+	for method, open := range announcers {
+		if a.announcers[method], err = open(log.Logger, assess); err != nil {
+			return nil, err
+		}
 	}
 	a.registry = registry.New(registry.Options{Store: a.store, File: cfg, Log: log.Logger})
 	a.sources = dynaddr.NewKeeper(dynaddr.Options{Log: log.Logger, Cluster: cfg.Cluster, Changed: assess, Publish: a.registry.Bind})
 	a.checks = health.NewMonitor[string](health.Options{Log: log.Logger, Changed: assess, WatchKey: a.store.FollowKey})
 	a.farm = service.New(service.Options{Log: log.Logger, Changed: assess, WatchKey: a.store.FollowKey})
-	a.hooks = notify.NewHooks(notify.HookOptions{Log: log.Logger, StateDir: cfg.StateDir, Changed: plumb})
+	a.hooks = notify.NewHooks(notify.HookOptions{Log: log.Logger, StateDir: cfg.StateDir, Changed: serve})
 	a.templates = notify.NewTemplates(log.Logger, cfg.StateDir)
 	a.prober = arp.NewProber(arp.Probe, assess)
 	a.configureParts()
@@ -88,7 +76,7 @@ func (a *Agent) openElection() (err error) {
 		return err
 	}
 	var peers driver.Peers
-	if !standsAlone(cfg) {
+	if !cfg.StandsAlone() {
 		if a.peers, err = peer.Listen(cfg.PeerAddress, cfg.PeerPort); err != nil {
 			return err
 		}
@@ -96,9 +84,9 @@ func (a *Agent) openElection() (err error) {
 	}
 	a.election = driver.New(driver.Options{
 		Identity: id, Wants: elect.Wants{Failover: cfg.Failover}, Log: a.log.Logger,
-		Etcd: driver.NewEtcd(a.store, id.TTL, a.log.Logger), Peers: peers, Fence: a.guard,
+		Etcd: driver.NewEtcd(a.store, id.TTL, a.log.Logger), Peers: peers, Fence: a.fence,
 		Held: func(holds []elect.Hold, changes []elect.Change) {
-			a.inbox.post(func(m *mail) { m.held, m.holds, m.changes = true, holds, append(m.changes, changes...) })
+			a.inbox.post(func(m *mail) { m.holds, m.changes = &holds, append(m.changes, changes...) })
 		},
 		Observed: func(u record.Update) {
 			a.inbox.post(func(m *mail) { m.updates = append(m.updates, u) })

@@ -5,119 +5,65 @@ import (
 	"reflect"
 	"time"
 
-	"github.com/vipd-project/vipd/internal/agent/plan"
 	"github.com/vipd-project/vipd/internal/api"
 	"github.com/vipd-project/vipd/internal/config"
-	"github.com/vipd-project/vipd/internal/diag"
 	"github.com/vipd-project/vipd/internal/elect"
-	"github.com/vipd-project/vipd/internal/netif"
 	"github.com/vipd-project/vipd/internal/record"
 	"github.com/vipd-project/vipd/internal/registry"
-	"github.com/vipd-project/vipd/internal/registry/dynaddr"
+	"github.com/vipd-project/vipd/internal/service"
 	"github.com/vipd-project/vipd/internal/status"
 	"github.com/vipd-project/vipd/internal/sys/version"
 )
 
-// picture is the loop's state for other goroutines. Nothing changes it once it is stored.
-type picture struct {
+// snapshot is the loop's state for other goroutines. Nothing changes it once it is stored.
+type snapshot struct {
 	cfg     *config.Config
-	known   map[string]*elect.Want
-	report  *record.Report
+	cluster *elect.Cluster
 	moves   api.Counts
-	died    map[string]time.Time
-	snat    *netif.SourceNAT
-	snatErr error
-	// replaced is closed when there is a newer picture.
+	nat     error
+	// replaced is closed when there is a newer one.
 	replaced chan struct{}
-}
-
-// published is what the loop remembers of its publishing.
-type published struct {
-	moves    api.Counts
-	cluster  *elect.Cluster
-	tending  map[string]bool
-	rendered bool
-	role     string
-}
-
-func (p *published) count(cause record.Cause) {
-	if cause == record.QuorumRegained {
-		return // it did not move
-	}
-	if p.moves == nil {
-		p.moves = api.Counts{}
-	}
-	p.moves[string(cause)]++
-}
-
-func (p *picture) cluster(s *elect.Snapshot) *elect.Cluster {
-	return &elect.Cluster{Snapshot: s, Time: time.Now(), Own: p.report, Known: p.known, Died: p.died}
 }
 
 // look returns what is known now, and a channel that is closed when that may have changed.
 func (a *Agent) look() (*elect.Cluster, <-chan struct{}) {
-	p := a.picture.Load()
-	return p.cluster(a.election.Snapshot()), p.replaced
+	s := a.snapshot.Load()
+	c := *s.cluster
+	c.Snapshot, c.Time = a.election.Snapshot(), time.Now()
+	return &c, s.replaced
 }
 
-// publish tells everything that follows the cluster's state, and is in no hurry.
+// publish has the plan review the cluster, and tells everything that follows it. None of that is in a hurry.
 func (a *Agent) publish() {
-	snapshot := a.election.Snapshot()
-	if snapshot.Listed {
-		a.observeDrain(snapshot.Drains[snapshot.Node])
-	}
-	p := &picture{
-		cfg: a.cfg, known: make(map[string]*elect.Want, len(a.vips)), report: a.report(snapshot),
-		moves: maps.Clone(a.published.moves), snat: a.snat, snatErr: a.snatErr, replaced: make(chan struct{}),
-	}
-	for name, v := range a.vips {
-		p.known[name] = v.Want
-	}
-	if before := a.published.cluster; before != nil {
-		p.died = p.cluster(snapshot).Deaths(before)
-	}
-	old := a.picture.Swap(p)
-	if old == nil || !reflect.DeepEqual(old.report, p.report) {
-		a.election.SetReport(*p.report)
+	drain := a.plan.Drain()
+	c := a.plan.Review(time.Now(), a.election.Snapshot(), record.Report{Version: version.Version, Address: a.host.PeerAddress, Digest: a.digest})
+	old := a.snapshot.Swap(&snapshot{a.host.Config, c, maps.Clone(a.moves), a.nat.snapshot().Err, make(chan struct{})})
+	if old == nil || !reflect.DeepEqual(old.cluster.Own, c.Own) {
+		a.election.SetReport(*c.Own)
 	}
 	if old != nil {
 		close(old.replaced)
 	}
 
-	c := p.cluster(snapshot)
-	a.observeOwners(c)
 	nodes := status.Nodes(c)
-	a.published.cluster = c
-	a.observeNodes(nodes, c.Listed)
-	a.render(c, nodes)
-	a.registry.Set(registry.Cluster{Working: c.Listed && a.store.Reachable(), Holdable: c.Holdable()})
-	if tend := dynaddr.Tending(c); !maps.Equal(tend, a.published.tending) {
-		a.published.tending = tend
-		a.followSources()
-	}
 	var holders []string
-	for _, n := range nodes {
+	a.balanced.Nodes, a.balanced.NodesKnown = make([]service.Node, len(nodes)), c.Listed
+	for i, n := range nodes {
+		a.balanced.Nodes[i] = service.Node{Name: n.Name, Address: n.PeerAddress.Addr(), Alive: n.Alive, Drained: n.Drained}
+		if n.Name == c.Node && !n.PeerAddress.IsValid() && !a.file.PeerAddress.IsUnspecified() {
+			a.balanced.Nodes[i].Address = a.file.PeerAddress // a node that stands alone has no peer socket
+		}
 		if len(n.VIPs) > 0 {
 			holders = append(holders, n.Name)
 		}
 	}
+	a.balance()
+	a.render(c, nodes)
+	a.registry.Set(registry.Cluster{Working: c.Listed && a.store.Reachable(), Holdable: c.Holdable()})
 	a.store.AvoidLeading(holders)
-	a.showRole(p.report)
-}
-
-// report says what this node could hold, and what it answers for.
-func (a *Agent) report(s *elect.Snapshot) *record.Report {
-	r := &record.Report{Version: version.Version, Address: a.peerAddress, Digest: a.digest, Serving: map[string]uint64{}}
-	reasons := make(map[string]*diag.Reason, len(a.vips))
-	for name, v := range a.vips {
-		reasons[name] = s.Standings[name].Unfit
-		if v.Config.Anycast {
-			reasons[name] = a.anycastUnfit(v)
-		}
-		if served := a.serving.vips[name]; served != nil && served.announced {
-			r.Serving[name] = served.term
-		}
+	a.showRole(c.Own)
+	if a.plan.Drain() != drain {
+		a.turn(serving) // before the disk, which may be slow
+		a.saveDrain(a.plan.Drain())
 	}
-	r.Fit, r.Unfit = plan.Group(reasons)
-	return r
 }

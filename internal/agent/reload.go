@@ -25,12 +25,12 @@ func (a *Agent) configureParts() {
 }
 
 // reload reads the file again. A bad one changes nothing.
-func (a *Agent) reload(ctx context.Context, dryRun bool) (result api.Reloaded, err error) {
+func (a *Agent) reload(ctx context.Context, req api.ReloadRequest) (result api.Reloaded, err error) {
 	a.reloading.Lock()
 	defer a.reloading.Unlock()
-	next, err := load(a.picture.Load().cfg.Path)
+	next, err := a.load()
 	if err != nil {
-		if !dryRun {
+		if !req.DryRun {
 			a.log.Error("not reloaded", "err", err)
 		}
 		return result, err
@@ -40,7 +40,7 @@ func (a *Agent) reload(ctx context.Context, dryRun bool) (result api.Reloaded, e
 		for _, c := range changes {
 			result.Changes = append(result.Changes, describeChange(c))
 		}
-		if dryRun {
+		if req.DryRun {
 			return
 		}
 		for _, c := range changes {
@@ -57,11 +57,14 @@ func (a *Agent) reload(ctx context.Context, dryRun bool) (result api.Reloaded, e
 		a.registry.SetFile(a.file)
 		a.turn(assessing)
 		a.publish()
+		a.inbox.wake.Send()
 	})
 	return result, err
 }
 
-func load(path string) (*config.Config, error) {
+// load reads the file as it is now.
+func (a *Agent) load() (*config.Config, error) {
+	path := a.snapshot.Load().cfg.Path
 	if path == "" {
 		return nil, errors.New("there is no file to read: vipd was started with --address")
 	}

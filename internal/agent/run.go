@@ -8,11 +8,14 @@ import (
 
 	"github.com/coreos/go-systemd/v22/daemon"
 
+	"github.com/vipd-project/vipd/internal/agent/admin"
 	"github.com/vipd-project/vipd/internal/announce/route"
+	"github.com/vipd-project/vipd/internal/api"
 	"github.com/vipd-project/vipd/internal/api/server"
 	"github.com/vipd-project/vipd/internal/config"
 	"github.com/vipd-project/vipd/internal/netif"
 	"github.com/vipd-project/vipd/internal/netif/fence"
+	"github.com/vipd-project/vipd/internal/service"
 	"github.com/vipd-project/vipd/internal/sys/logging"
 	"github.com/vipd-project/vipd/internal/sys/version"
 )
@@ -56,22 +59,26 @@ func Run(ctx context.Context, cfg *config.Config, signals Signals, log *logging.
 		return err
 	}
 	log.Info("started", "version", version.Version, "node", cfg.Node, "cluster", cfg.Cluster)
-	if standsAlone(cfg) {
+	if cfg.StandsAlone() {
 		log.Warn("standing alone: nothing fails over", "why", "[etcd] has neither endpoints nor members")
 	}
 	return a.run(ctx, signals, append(listeners, fence.Run))
 }
 
 func (a *Agent) listen() ([]func(context.Context) error, error) {
-	backend := a.backend()
-	control, err := server.ListenControl(a.file.ControlSocket, backend, a.log.Logger)
+	commands := &admin.Admin{
+		Store: a.store, Registry: a.registry, Servers: service.Commands{Farm: a.farm, Registry: a.registry},
+		Look: a.look, Force: a.election.Force, Status: a.Status, Reload: a.reload, Load: a.load,
+		Config: func() *config.Config { return a.snapshot.Load().cfg },
+	}
+	control, err := server.ListenControl(a.file.ControlSocket, commands.Commands(), a.log.Logger)
 	if err != nil {
 		return nil, err
 	}
 	if a.file.HTTP == "" {
 		return []func(context.Context) error{control.Run}, nil
 	}
-	web, err := server.ListenHTTP(a.file.HTTP, backend, a.log.Logger)
+	web, err := server.ListenHTTP(a.file.HTTP, a, a.log.Logger)
 	if err != nil {
 		return nil, errors.Join(err, control.Close())
 	}
@@ -87,20 +94,20 @@ func (a *Agent) run(ctx context.Context, signals Signals, services []func(contex
 			a.log.Error("failed", "err", err)
 		}
 	}
-	a.network = newCrew(failed)
+	a.network = newRunGroup(failed)
 	a.turn(assessing)
 	a.publish()
 
-	etcd := newCrew(failed).start(a.store.Run)
-	kernel := newCrew(failed).start(a.addresses.Run, a.links.Run)
+	etcd := newRunGroup(failed).start(a.store.Run)
+	kernel := newRunGroup(failed).start(a.addresses.Run, a.links.Run)
 	a.network.start(a.farm.Run, a.checks.Run, a.registry.Run, a.sources.Run, a.templates.Run, a.prober.Run)
 	for _, announcer := range a.announcers {
 		a.network.start(announcer.Run)
 	}
-	hooks := newCrew(failed).start(a.hooks.Run)
-	loop := newCrew(failed).start(a.loop, a.feedWatchdog)
-	election := newCrew(failed).start(a.election.Run)
-	front := newCrew(failed).start(services...)
+	hooks := newRunGroup(failed).start(a.hooks.Run)
+	loop := newRunGroup(failed).start(a.loop, a.feedWatchdog)
+	election := newRunGroup(failed).start(a.election.Run)
+	front := newRunGroup(failed).start(services...)
 	notifySystemd(daemon.SdNotifyReady)
 
 	err := a.wait(ctx, signals, failures)
@@ -108,8 +115,10 @@ func (a *Agent) run(ctx context.Context, signals Signals, services []func(contex
 	a.handOver(err == nil)
 	loop.stop()
 	election.stop()
-	a.turn(replumbing)
-	for _, c := range []*crew{a.network, kernel, front, hooks, etcd} {
+	for a.turn(serving); a.plan.Releasing(); a.turn(serving) {
+		time.Sleep(time.Millisecond)
+	}
+	for _, c := range []*runGroup{a.network, kernel, front, hooks, etcd} {
 		c.stop()
 	}
 	if err == nil && len(failures) > 0 {
@@ -128,7 +137,7 @@ func (a *Agent) wait(ctx context.Context, signals Signals, failures <-chan error
 		case err := <-failures:
 			return err
 		case <-signals.Reload:
-			_, _ = a.reload(ctx, false) // it logs the outcome
+			_, _ = a.reload(ctx, api.ReloadRequest{}) // it logs the outcome
 		case <-signals.LogState:
 			a.logState()
 		}
@@ -142,9 +151,10 @@ func (a *Agent) handOver(orderly bool) {
 	handed := a.election.Stop()
 	var drained time.Time
 	_ = a.call(ctx, func() { // a stuck loop must not keep us from stopping
-		a.stopping = true
+		a.plan.Stop()
 		a.turn(assessing)
-		drained = a.serving.lastDeparture()
+		drained = a.plan.LastDeparture()
+		a.inbox.wake.Send()
 	})
 	defer func() { time.Sleep(time.Until(drained)) }()
 

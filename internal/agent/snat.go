@@ -1,42 +1,39 @@
 package agent
 
 import (
-	"maps"
-	"slices"
 	"time"
 
 	"github.com/vipd-project/vipd/internal/netif"
 	"github.com/vipd-project/vipd/internal/netif/plumbing"
 )
 
-// snatRetry is the wait before opening the source NAT again.
-const snatRetry = time.Second
+// sourceNAT is opened only once a VIP needs it, because it then hears of every change to nftables.
+type sourceNAT struct {
+	*netif.SourceNAT
+	err   error // why it could not be opened
+	retry *time.Timer
+}
 
-// translate keeps the source NAT of the VIPs that are served.
-func (a *Agent) translate() {
-	var want []plumbing.Translation
-	for _, name := range slices.Sorted(maps.Keys(a.serving.vips)) {
-		if s := a.serving.vips[name]; len(s.Config.SNATSources) > 0 {
-			for _, address := range s.addresses {
-				want = append(want, plumbing.Translation{Sources: s.Config.SNATSources, Addr: address.Prefix.Addr(), Link: address.Link})
-			}
+func (n sourceNAT) snapshot() plumbing.SourceNAT {
+	if n.SourceNAT == nil {
+		return plumbing.SourceNAT{Err: n.err}
+	}
+	return n.Snapshot()
+}
+
+func (a *Agent) translate(want []plumbing.Translation) {
+	n, failedBefore := &a.nat, a.nat.err != nil
+	if n.err = nil; n.SourceNAT == nil && len(want) > 0 {
+		if n.SourceNAT, n.err = netif.OpenSourceNAT(a.log.Logger, a.inbox.ask(serving)); n.err == nil {
+			a.network.start(n.Run)
+		} else if !failedBefore {
+			a.log.Error("cannot set up source NAT", "err", n.err)
+			n.retry = time.AfterFunc(time.Second, a.inbox.ask(serving))
+		} else {
+			n.retry.Reset(time.Second)
 		}
 	}
-	failedBefore := a.snatErr != nil
-	a.snatErr = nil
-	if a.snat == nil && len(want) > 0 {
-		snat, err := netif.OpenSourceNAT(a.log.Logger, a.inbox.ask(replumbing))
-		if err != nil {
-			if a.snatErr = err; !failedBefore {
-				a.log.Error("cannot set up source NAT", "err", err)
-			}
-			a.pending(time.Now().Add(snatRetry))
-			return
-		}
-		a.snat = snat
-		a.network.start(snat.Run)
-	}
-	if a.snat != nil {
-		a.snat.Set(want)
+	if n.SourceNAT != nil {
+		n.Set(want)
 	}
 }

@@ -4,6 +4,9 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/vipd-project/vipd/internal/announce/bgp"
+	"github.com/vipd-project/vipd/internal/config"
+
 	"github.com/vipd-project/vipd/internal/api"
 	"github.com/vipd-project/vipd/internal/diag"
 	"github.com/vipd-project/vipd/internal/elect"
@@ -17,10 +20,10 @@ var etcdModes = map[store.Mode]api.EtcdMode{
 	store.ModeExternal: api.EtcdExternal, store.ModeInside: api.EtcdEmbedded, store.ModeAlone: api.EtcdStandalone,
 }
 
-// status needs neither etcd nor the loop.
-func (a *Agent) status() *api.Status {
-	p := a.picture.Load()
-	c, etcd := p.cluster(a.election.Snapshot()), a.store.Status()
+// Status needs neither etcd nor the loop.
+func (a *Agent) Status() *api.Status {
+	c, _ := a.look()
+	p, etcd := a.snapshot.Load(), a.store.Status()
 	s := &api.Status{
 		Schema: api.Schema, Cluster: p.cfg.Cluster, Node: c.Node, Version: version.Version, Time: c.Time, Started: a.started,
 		Etcd: etcdStatus(c, etcd), VIPs: status.VIPs(c), Nodes: status.Nodes(c), Services: a.farm.Status(),
@@ -33,7 +36,7 @@ func (a *Agent) status() *api.Status {
 		r := a.checks.Result(name)
 		s.Checks = append(s.Checks, api.Check{Name: name, Kind: string(p.cfg.Checks[name].Kind), Passing: r.Passing, Since: r.Since, Reason: r.Reason})
 	}
-	for _, peer := range a.speaker.Peers() {
+	for _, peer := range a.announcers[config.AnnounceBGP].(*bgp.Speaker).Peers() {
 		s.BGP = append(s.BGP, api.BGPPeer{
 			Name: peer.Name, Address: peer.Address, Established: peer.Established, State: string(peer.State),
 			Since: peer.Since, BFD: peer.BFD, LastError: peer.LastError,
@@ -59,24 +62,28 @@ func etcdStatus(c *elect.Cluster, etcd store.Status) api.Etcd {
 	return e
 }
 
-func (a *Agent) warnings(p *picture) []diag.Warning {
+func (a *Agent) warnings(p *snapshot) []diag.Warning {
 	warnings := slices.Concat(a.hooks.Warnings(), a.templates.Warnings(), a.sources.Warnings())
 	for _, method := range slices.Sorted(maps.Keys(a.announcers)) {
 		warnings = append(warnings, a.announcers[method].Warnings()...)
 	}
-	err := p.snatErr
-	if p.snat != nil {
-		err = p.snat.Snapshot().Err
-	}
-	if err != nil {
+	if err := p.nat; err != nil {
 		warnings = append(warnings, diag.Warning{Code: diag.SNATFailed, Message: "source NAT is not in place: " + err.Error()})
 	}
 	return warnings
 }
 
+// Answering is server.Observed's.
+func (a *Agent) Answering(vip string) (open, known bool) {
+	c := a.snapshot.Load().cluster
+	want, known := c.Known[vip]
+	_, serving := c.Own.Serving[vip]
+	return known && serving && a.isOpen(want.Config), known
+}
+
 // logState answers SIGUSR1.
 func (a *Agent) logState() {
-	s := a.status()
+	s := a.Status()
 	a.log.Info("state", "node", s.Node, "etcd_reachable", s.Etcd.Reachable)
 	for _, v := range s.VIPs {
 		a.log.Info("state", "vip", v.Name, "state", v.State, "holder", v.Holder, "term", v.Term, "witnesses", []string(v.Witnesses), "why", v.Reason)

@@ -16,14 +16,14 @@ func notifySystemd(state string) { _, _ = daemon.SdNotify(false, state) }
 
 // showRole keeps the line that `systemctl status` shows.
 func (a *Agent) showRole(r *record.Report) {
-	if role := status.Role(r, a.store.Reachable()); role != a.published.role {
-		a.published.role = role
+	if role := status.Role(r, a.store.Reachable()); role != a.role {
+		a.role = role
 		notifySystemd("STATUS=" + config.Printable(role))
 	}
 }
 
-// healthy returns nil once both loops have turned.
-func (a *Agent) healthy(ctx context.Context) error {
+// Healthy returns nil once both loops have turned.
+func (a *Agent) Healthy(ctx context.Context) error {
 	if err := a.election.Ping(ctx); err != nil {
 		return err
 	}
@@ -43,7 +43,7 @@ func (a *Agent) feedWatchdog(ctx context.Context) error {
 		case <-ctx.Done():
 			return nil
 		case <-tick.C:
-			if a.healthy(ctx) == nil {
+			if a.Healthy(ctx) == nil {
 				notifySystemd(daemon.SdNotifyWatchdog)
 			}
 		}

@@ -9,23 +9,16 @@ import (
 	"github.com/vipd-project/vipd/internal/service"
 )
 
-// render gives the templates the cluster's state. At a start it waits for etcd
-// and the first checks, or a restart would write a file with no healthy server.
+// render gives the templates the cluster's state.
 func (a *Agent) render(c *elect.Cluster, nodes []api.Node) {
-	if !a.published.rendered && len(a.cfg.Templates) == 0 {
-		return
-	}
 	if !a.farm.Current() {
 		return // the loop comes back when it is
 	}
 	services := a.farm.Services()
-	listed := c.Listed && a.balancing.servers.Servers() != nil
-	if !a.published.rendered {
-		checking := slices.ContainsFunc(services, func(s service.Service) bool { return s.Checking })
-		if checking || !listed && a.pending(a.started.Add(a.cfg.Etcd.TTL)) {
-			return
-		}
-		a.published.rendered = listed
+	checking := slices.ContainsFunc(services, func(s service.Service) bool { return s.Checking })
+	render, whole := a.plan.Render(c.Time, c.Listed && a.servers.Servers() != nil, checking)
+	if !render {
+		return
 	}
 	data := notify.Data{Node: c.Node}
 	for _, n := range nodes {
@@ -46,9 +39,9 @@ func (a *Agent) render(c *elect.Cluster, nodes []api.Node) {
 		}
 		data.Services = append(data.Services, service)
 	}
-	if a.published.rendered {
-		a.templates.Set(a.cfg.Templates, data)
+	if whole {
+		a.templates.Set(a.file.Templates, data)
 	} else {
-		a.templates.SetPartial(a.cfg.Templates, data)
+		a.templates.SetPartial(a.file.Templates, data)
 	}
 }

@@ -7,3 +7,9 @@ func WithRunning(next, running *Config) *Config {
 	c.ControlSocket, c.StateDir, c.HTTP, c.LogFormat, c.Etcd = running.ControlSocket, running.StateDir, running.HTTP, running.LogFormat, running.Etcd
 	return &c
 }
+
+// StandsAlone reports that the node has no cluster, so that nothing fails over.
+func (c *Config) StandsAlone() bool { return len(c.Etcd.Endpoints) == 0 && len(c.Etcd.Members) == 0 }
+
+// Dynamic reports that a VIP's addresses come from DNS or DHCP.
+func (v *VIP) Dynamic() bool { return v.Resolve != "" || v.DHCP != nil }

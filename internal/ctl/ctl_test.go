@@ -2,7 +2,11 @@ package ctl_test
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
+	"io"
+	"net"
+	"net/http"
 	"net/netip"
 	"os/exec"
 	"path/filepath"
@@ -17,6 +21,7 @@ import (
 	"github.com/vipd-project/vipd/internal/api/apitest"
 	"github.com/vipd-project/vipd/internal/ctl"
 	"github.com/vipd-project/vipd/internal/diag"
+	"github.com/vipd-project/vipd/internal/sys/testkit"
 )
 
 type outcome struct {
@@ -32,62 +37,82 @@ func vipctl(t *testing.T, socket string, args ...string) outcome {
 	return outcome{status, stdout.String(), stderr.String()}
 }
 
+// daemon serves a control socket, and gives do each request's path and body.
+func daemon(t *testing.T, do func(path string, body []byte) (any, error)) (socket string) {
+	socket = filepath.Join(t.TempDir(), "s")
+	l, err := net.Listen("unix", socket)
+	testkit.Must(t, err)
+	s := &http.Server{Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		body, _ := io.ReadAll(r.Body)
+		result, err := do(r.URL.Path, body)
+		if err != nil {
+			w.WriteHeader(http.StatusConflict)
+			result = api.Error{Message: err.Error()}
+		}
+		_ = json.NewEncoder(w).Encode(result)
+	})}
+	go func() { _ = s.Serve(l) }()
+	t.Cleanup(func() { _ = s.Close() })
+	return socket
+}
+
 // answering serves a daemon that gives the same answer to everything.
 func answering(t *testing.T, result any, err error) string {
-	t.Helper()
-	return apitest.Daemon(func(context.Context, string, any) (any, error) { return result, err }).Serve(t)
+	return daemon(t, func(string, []byte) (any, error) { return result, err })
 }
 
 func noSocket(t *testing.T) string { return filepath.Join(t.TempDir(), "none") }
 
 func TestRequests(t *testing.T) {
 	type call struct {
-		Method string
-		Req    any
+		Path string
+		Req  any
 	}
 	server := api.ServerRequest{Service: "https", Address: netip.MustParseAddrPort("198.51.100.13:8443")}
 	portless := api.ServerRequest{Service: "https", Address: netip.MustParseAddrPort("[2001:db8::13]:0")}
 	prefix := netip.MustParsePrefix
 	calls := make(chan call, 1)
-	socket := apitest.Daemon(func(_ context.Context, method string, req any) (any, error) {
-		calls <- call{method, req}
-		return apitest.Status(), nil
-	}).Serve(t)
+	socket := daemon(t, func(path string, body []byte) (any, error) {
+		if calls <- (call{path, string(body)}); path == api.OpStatus.Path {
+			return apitest.Status(), nil
+		}
+		return api.None{}, nil
+	})
 
 	for line, want := range map[string]call{
-		"status":               {"Status", nil},
-		"history":              {"History", api.HistoryRequest{}},
-		"history web":          {"History", api.HistoryRequest{VIP: "web"}},
-		"move web":             {"Move", api.MoveRequest{VIP: "web"}},
-		"move Web LB2":         {"Move", api.MoveRequest{VIP: "web", Node: "lb2"}},
-		"drain":                {"Drain", api.DrainRequest{}},
-		"drain lb1 --force":    {"Drain", api.DrainRequest{Node: "lb1", Force: true}},
-		"resume lb1":           {"Resume", api.NodeRequest{Node: "lb1"}},
-		"rebalance":            {"Rebalance", nil},
-		"takeover --force web": {"Takeover", api.TakeoverRequest{VIP: "web"}},
-		"reload":               {"Reload", api.ReloadRequest{}},
-		"reload --dry-run":     {"Reload", api.ReloadRequest{DryRun: true}},
-		"doctor":               {"Doctor", nil},
-		"node forget lb4":      {"ForgetNode", api.NodeRequest{Node: "lb4"}},
-		"etcd list":            {"EtcdMembers", nil},
-		"etcd add lb3":         {"AddEtcdMember", api.NodeRequest{Node: "lb3"}},
-		"etcd remove lb3":      {"RemoveEtcdMember", api.NodeRequest{Node: "lb3"}},
-		"pool list":            {"Pools", nil},
-		"vip remove shop":      {"RemoveVIP", api.VIPRequest{VIP: "shop"}},
+		"status":               {api.OpStatus.Path, api.None{}},
+		"history":              {api.OpHistory.Path, api.HistoryRequest{}},
+		"history web":          {api.OpHistory.Path, api.HistoryRequest{VIP: "web"}},
+		"move web":             {api.OpMove.Path, api.MoveRequest{VIP: "web"}},
+		"move Web LB2":         {api.OpMove.Path, api.MoveRequest{VIP: "web", Node: "lb2"}},
+		"drain":                {api.OpDrain.Path, api.DrainRequest{}},
+		"drain lb1 --force":    {api.OpDrain.Path, api.DrainRequest{Node: "lb1", Force: true}},
+		"resume lb1":           {api.OpResume.Path, api.NodeRequest{Node: "lb1"}},
+		"rebalance":            {api.OpRebalance.Path, api.None{}},
+		"takeover --force web": {api.OpTakeover.Path, api.TakeoverRequest{VIP: "web"}},
+		"reload":               {api.OpReload.Path, api.ReloadRequest{}},
+		"reload --dry-run":     {api.OpReload.Path, api.ReloadRequest{DryRun: true}},
+		"doctor":               {api.OpDoctor.Path, api.None{}},
+		"node forget lb4":      {api.OpForgetNode.Path, api.NodeRequest{Node: "lb4"}},
+		"etcd list":            {api.OpEtcdMembers.Path, api.None{}},
+		"etcd add lb3":         {api.OpAddEtcdMember.Path, api.NodeRequest{Node: "lb3"}},
+		"etcd remove lb3":      {api.OpRemoveEtcdMember.Path, api.NodeRequest{Node: "lb3"}},
+		"pool list":            {api.OpPools.Path, api.None{}},
+		"vip remove shop":      {api.OpRemoveVIP.Path, api.VIPRequest{VIP: "shop"}},
 
-		"server add https 198.51.100.13:8443":    {"AddServer", api.AddServerRequest{ServerRequest: server, Weight: 1}},
-		"server remove https 198.51.100.13:8443": {"RemoveServer", server},
-		"server drain https 2001:db8::13":        {"DrainServer", portless},
-		"server resume https [2001:db8::13]":     {"ResumeServer", portless},
+		"server add https 198.51.100.13:8443":    {api.OpAddServer.Path, api.AddServerRequest{ServerRequest: server, Weight: 1}},
+		"server remove https 198.51.100.13:8443": {api.OpRemoveServer.Path, server},
+		"server drain https 2001:db8::13":        {api.OpDrainServer.Path, portless},
+		"server resume https [2001:db8::13]":     {api.OpResumeServer.Path, portless},
 		"server add https 2001:db8::13 --weight 0 --backup --max-connections 9": {
-			"AddServer", api.AddServerRequest{ServerRequest: portless, Backup: true, MaxConnections: 9},
+			api.OpAddServer.Path, api.AddServerRequest{ServerRequest: portless, Backup: true, MaxConnections: 9},
 		},
 
-		"vip add shop --pool public":                 {"AddVIP", api.AddVIPRequest{Name: "shop", Pool: "public"}},
-		"vip add shop --pool public --announce none": {"AddVIP", api.AddVIPRequest{Name: "shop", Pool: "public", Announce: []string{}}},
+		"vip add shop --pool public":                 {api.OpAddVIP.Path, api.AddVIPRequest{Name: "shop", Pool: "public"}},
+		"vip add shop --pool public --announce none": {api.OpAddVIP.Path, api.AddVIPRequest{Name: "shop", Pool: "public", Announce: []string{}}},
 		"vip add a --address 192.0.2.7/24 --address 2001:db8::7 --interface Eth1 --announce ARP,bgp --anycast" +
 			" --community 65000:1 --local-pref 200 --prepend 2 --nodes lb1,LB2 --prefer lb2 --preempt-after 0s --avoid db" +
-			" --require haproxy,service.https --without-quorum keep --snat-sources 198.51.100.0/24": {"AddVIP", api.AddVIPRequest{
+			" --require haproxy,service.https --without-quorum keep --snat-sources 198.51.100.0/24": {api.OpAddVIP.Path, api.AddVIPRequest{
 			Name: "a", Addresses: []netip.Prefix{prefix("192.0.2.7/24"), prefix("2001:db8::7/128")}, Interface: "Eth1",
 			Announce: []string{"arp", "bgp"}, Anycast: true, Communities: []string{"65000:1"}, LocalPref: 200, Prepend: 2,
 			Nodes: []string{"lb1", "lb2"}, Prefer: []string{"lb2"}, PreemptAfter: new(api.Duration(0)), Avoid: []string{"db"},
@@ -97,7 +122,9 @@ func TestRequests(t *testing.T) {
 		if got := vipctl(t, socket, strings.Fields(line)...); got.Status != 0 || got.Stdout == "" || got.Stderr != "" {
 			t.Fatalf("%s: %+v", line, got)
 		}
-		if diff := cmp.Diff(want, <-calls, cmpopts.EquateComparable(netip.AddrPort{}, netip.Prefix{})); diff != "" {
+		body, err := json.Marshal(want.Req)
+		testkit.Must(t, err)
+		if diff := cmp.Diff(call{want.Path, string(body)}, <-calls); diff != "" {
 			t.Errorf("%s:\n%s", line, diff)
 		}
 	}
@@ -176,7 +203,7 @@ func TestExitStatuses(t *testing.T) {
 func TestFrozenDaemonIsUnreachable(t *testing.T) {
 	thaw := make(chan struct{})
 	defer close(thaw)
-	socket := apitest.Daemon(func(context.Context, string, any) (any, error) { <-thaw; return nil, context.Canceled }).Serve(t)
+	socket := daemon(t, func(string, []byte) (any, error) { <-thaw; return nil, context.Canceled })
 	if got := vipctl(t, socket, "status", "--timeout", time.Millisecond.String()); got.Status != 3 || !strings.Contains(got.Stderr, "frozen") {
 		t.Errorf("%+v", got)
 	}

@@ -35,8 +35,10 @@ type candidacy struct {
 }
 
 // Barrier returns what keeps a node from a VIP before its health is considered.
-func Barrier(node string, nodes []string, drain *record.Drain) *diag.Reason {
+func Barrier(node string, nodes []string, drain *record.Drain, isStopping bool) *diag.Reason {
 	switch {
+	case isStopping:
+		return stopping
 	case len(nodes) > 0 && !slices.Contains(nodes, node):
 		return &diag.Reason{Code: diag.NotListed, Text: "it is not in the VIP's nodes"}
 	case drain != nil:
@@ -54,13 +56,7 @@ func (m *Machine) fitness(v *vip) *diag.Reason {
 	if v.want == nil {
 		return notConfigured
 	}
-	if m.stopping {
-		return stopping
-	}
-	if r := Barrier(m.id.Node, v.want.Config.Nodes, m.view.Drains[m.id.Node]); r != nil {
-		return r
-	}
-	return cmp.Or(m.obstacle, v.want.Unfit)
+	return cmp.Or(Barrier(m.id.Node, v.want.Config.Nodes, m.view.Drains[m.id.Node], m.stopping), m.obstacle, v.want.Unfit)
 }
 
 // holdBack returns how long a node must stay fit before it campaigns. It reads

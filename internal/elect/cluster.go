@@ -109,7 +109,7 @@ func (c *Cluster) Unfit(node, vip string) *diag.Reason {
 	case !c.Alive(node):
 		return &diag.Reason{Code: diag.Down, Text: "vipd is not running there, or cannot reach etcd", Since: c.Died[node]}
 	case c.Drains[node] != nil:
-		return Barrier(node, nil, c.Drains[node])
+		return Barrier(node, nil, c.Drains[node], false)
 	case r == nil:
 		return &diag.Reason{Code: diag.Starting, Text: "it has only just started"}
 	}

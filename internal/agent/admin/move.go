@@ -19,8 +19,8 @@ import (
 )
 
 // Move hands a VIP over, to a given node or else to the best placed.
-func (s *Steerer) Move(ctx context.Context, req api.MoveRequest) (api.Move, error) {
-	c, err := s.current(ctx)
+func (a *Admin) Move(ctx context.Context, req api.MoveRequest) (api.Move, error) {
+	c, err := a.current(ctx)
 	if err == nil {
 		err = electedVIP(c, req.VIP)
 	}
@@ -34,7 +34,7 @@ func (s *Steerer) Move(ctx context.Context, req api.MoveRequest) (api.Move, erro
 	case move.To == "":
 		return move, fmt.Errorf("no other node can hold %s: %s", req.VIP, obstacles(c, req.VIP, move.From))
 	case move.To == move.From:
-		_, err = s.await(ctx, func(c *elect.Cluster) error { return arrived(c, move, 0) })
+		_, err = a.await(ctx, func(c *elect.Cluster) error { return arrived(c, move, 0) })
 		return move, err
 	}
 	if err := knownNode(c, move.To); err != nil {
@@ -43,7 +43,7 @@ func (s *Steerer) Move(ctx context.Context, req api.MoveRequest) (api.Move, erro
 	if unfit := c.Unfit(move.To, req.VIP); unfit != nil {
 		return move, fmt.Errorf("%s cannot hold %s: %s", move.To, req.VIP, unfit.Text)
 	}
-	return move, s.request(ctx, c, []api.Move{move}, record.Moved)
+	return move, a.request(ctx, c, []api.Move{move}, record.Moved)
 }
 
 // standby returns the best-placed other node that is fit, or "".
@@ -78,14 +78,14 @@ func obstacles(c *elect.Cluster, vip, except string) string {
 }
 
 // Rebalance spreads the VIPs evenly, within their rules.
-func (s *Steerer) Rebalance(ctx context.Context) (api.Moves, error) {
-	if _, err := s.current(ctx); err != nil {
+func (a *Admin) Rebalance(ctx context.Context) (api.Moves, error) {
+	if _, err := a.current(ctx); err != nil {
 		return api.Moves{}, err
 	}
 	// The plan is made from the campaigns, so give those that are on their way a moment.
 	queueing, cancel := context.WithTimeout(ctx, settling)
 	defer cancel()
-	c, _ := s.await(queueing, allQueued)
+	c, _ := a.await(queueing, allQueued)
 
 	var moves []api.Move
 	plan := c.Rebalance(c.AllRules())
@@ -94,7 +94,7 @@ func (s *Steerer) Rebalance(ctx context.Context) (api.Moves, error) {
 			moves = append(moves, api.Move{VIP: vip, From: from, To: plan[vip]})
 		}
 	}
-	return api.Moves{Moves: moves}, s.request(ctx, c, moves, record.Rebalanced)
+	return api.Moves{Moves: moves}, a.request(ctx, c, moves, record.Rebalanced)
 }
 
 func allQueued(c *elect.Cluster) error {
@@ -110,13 +110,13 @@ func allQueued(c *elect.Cluster) error {
 }
 
 // request asks the holders for moves, and waits until the new holders answer.
-func (s *Steerer) request(ctx context.Context, c *elect.Cluster, moves []api.Move, cause record.Cause) error {
+func (a *Admin) request(ctx context.Context, c *elect.Cluster, moves []api.Move, cause record.Cause) error {
 	// The requests hang on a lease of their own, so that none is obeyed after we have given up.
 	const leaseSeconds = 60
-	client := s.Store.Client()
+	client := a.Store.Client()
 	lease, err := client.Grant(ctx, leaseSeconds)
 	if err != nil {
-		return s.Store.Explain(err)
+		return a.Store.Explain(err)
 	}
 	defer func() {
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Second)
@@ -130,12 +130,12 @@ func (s *Steerer) request(ctx context.Context, c *elect.Cluster, moves []api.Mov
 			terms[i] = seat.Term
 		}
 		value := record.Encode(record.Request{To: m.To, Term: terms[i], Cause: cause})
-		ops[i] = clientv3.OpPut(s.Store.Prefix()+record.RequestPrefix+m.VIP, string(value), clientv3.WithLease(lease.ID))
+		ops[i] = clientv3.OpPut(a.Store.Prefix()+record.RequestPrefix+m.VIP, string(value), clientv3.WithLease(lease.ID))
 	}
-	if err := s.commit(ctx, ops...); err != nil {
+	if err := a.commit(ctx, ops...); err != nil {
 		return err
 	}
-	_, err = s.await(ctx, func(c *elect.Cluster) error {
+	_, err = a.await(ctx, func(c *elect.Cluster) error {
 		for i, m := range moves {
 			if err := arrived(c, m, terms[i]); err != nil {
 				return err
@@ -162,8 +162,8 @@ func arrived(c *elect.Cluster, m api.Move, term uint64) error {
 }
 
 // Takeover takes a VIP here, on the operator's word that its holder and witnesses are dead.
-func (s *Steerer) Takeover(ctx context.Context, req api.TakeoverRequest) (api.Move, error) {
-	c, _ := s.Look()
+func (a *Admin) Takeover(ctx context.Context, req api.TakeoverRequest) (api.Move, error) {
+	c, _ := a.Look()
 	move := api.Move{VIP: req.VIP, To: c.Node}
 	if seat := c.Seats[req.VIP]; seat != nil {
 		move.From = seat.Holder
@@ -172,10 +172,10 @@ func (s *Steerer) Takeover(ctx context.Context, req api.TakeoverRequest) (api.Mo
 	if err := electedVIP(c, req.VIP); err != nil && move.From == "" {
 		return move, err
 	}
-	if err := s.Force(req.VIP); err != nil {
+	if err := a.Force(req.VIP); err != nil {
 		return move, err
 	}
-	_, err := s.await(ctx, func(c *elect.Cluster) error {
+	_, err := a.await(ctx, func(c *elect.Cluster) error {
 		holder := c.Holder(req.VIP)
 		switch {
 		case c.Serves(c.Node, req.VIP):

@@ -16,8 +16,8 @@ import (
 )
 
 // node returns the cluster as it is now, and the node meant: this one, if none is named.
-func (s *Steerer) node(ctx context.Context, name string) (*elect.Cluster, string, error) {
-	c, err := s.current(ctx)
+func (a *Admin) node(ctx context.Context, name string) (*elect.Cluster, string, error) {
+	c, err := a.current(ctx)
 	if err != nil {
 		return nil, "", err
 	}
@@ -25,12 +25,12 @@ func (s *Steerer) node(ctx context.Context, name string) (*elect.Cluster, string
 	return c, name, knownNode(c, name)
 }
 
-func (s *Steerer) drainKey(node string) string { return s.Store.Prefix() + record.DrainPrefix + node }
+func (a *Admin) drainKey(node string) string { return a.Store.Prefix() + record.DrainPrefix + node }
 
 // Drain takes a node out of service, and waits until its VIPs are served elsewhere.
 // Unless forced, a drain that fails is undone, so that it leaves no VIP unserved.
-func (s *Steerer) Drain(ctx context.Context, req api.DrainRequest) (api.Moves, error) {
-	c, node, err := s.node(ctx, req.Node)
+func (a *Admin) Drain(ctx context.Context, req api.DrainRequest) (api.Moves, error) {
+	c, node, err := a.node(ctx, req.Node)
 	if err != nil {
 		return api.Moves{}, err
 	}
@@ -38,7 +38,7 @@ func (s *Steerer) Drain(ctx context.Context, req api.DrainRequest) (api.Moves, e
 		// A busy node is silent for a moment, and a dead one for good.
 		moment, cancel := context.WithTimeout(ctx, settling)
 		defer cancel()
-		if c, err = s.await(moment, func(c *elect.Cluster) error { return spared(c, node) }); err != nil {
+		if c, err = a.await(moment, func(c *elect.Cluster) error { return spared(c, node) }); err != nil {
 			return api.Moves{}, spared(c, node) // without "gave up waiting"
 		}
 	}
@@ -51,27 +51,27 @@ func (s *Steerer) Drain(ctx context.Context, req api.DrainRequest) (api.Moves, e
 	fresh := c.Drains[node] == nil
 	if fresh || req.Force && !c.Drains[node].Force {
 		// Two drains at once must not each count on the other's node.
-		unchanged := clientv3.Compare(clientv3.ModRevision(s.drainKey("")), "<", c.Revision+1).WithPrefix()
-		put := clientv3.OpPut(s.drainKey(node), string(record.Encode(record.Drain{Since: time.Now().UTC(), Force: req.Force})))
-		resp, err := s.Store.Client().Txn(ctx).If(unchanged).Then(put).Commit()
+		unchanged := clientv3.Compare(clientv3.ModRevision(a.drainKey("")), "<", c.Revision+1).WithPrefix()
+		put := clientv3.OpPut(a.drainKey(node), string(record.Encode(record.Drain{Since: time.Now().UTC(), Force: req.Force})))
+		resp, err := a.Store.Client().Txn(ctx).If(unchanged).Then(put).Commit()
 		if err != nil {
-			return result, s.Store.Explain(err)
+			return result, a.Store.Explain(err)
 		}
 		if !resp.Succeeded {
-			return s.Drain(ctx, req)
+			return a.Drain(ctx, req)
 		}
 	}
-	_, err = s.await(ctx, func(c *elect.Cluster) error { return drained(c, node, result.Moves, req.Force) })
+	_, err = a.await(ctx, func(c *elect.Cluster) error { return drained(c, node, result.Moves, req.Force) })
 	if err != nil && fresh && !req.Force {
-		return result, s.undoDrain(ctx, node, err)
+		return result, a.undoDrain(ctx, node, err)
 	}
 	return result, err
 }
 
-func (s *Steerer) undoDrain(ctx context.Context, node string, cause error) error {
+func (a *Admin) undoDrain(ctx context.Context, node string, cause error) error {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), etcdPatience)
 	defer cancel()
-	if err := s.commit(ctx, clientv3.OpDelete(s.drainKey(node))); err != nil {
+	if err := a.commit(ctx, clientv3.OpDelete(a.drainKey(node))); err != nil {
 		return fmt.Errorf("%w; %s is still drained: %w", cause, node, err)
 	}
 	return fmt.Errorf("%w; %s is back in service", cause, node)
@@ -122,17 +122,17 @@ func drained(c *elect.Cluster, node string, moves []api.Move, force bool) error 
 }
 
 // Resume puts a drained node back, and waits until it knows.
-func (s *Steerer) Resume(ctx context.Context, req api.NodeRequest) (api.Moves, error) {
-	c, node, err := s.node(ctx, req.Node)
+func (a *Admin) Resume(ctx context.Context, req api.NodeRequest) (api.Moves, error) {
+	c, node, err := a.node(ctx, req.Node)
 	if err != nil {
 		return api.Moves{}, err
 	}
 	result := api.Moves{Node: node}
 	unheld := slices.DeleteFunc(c.VIPNames(), func(vip string) bool { return c.Holder(vip) != "" })
-	if err := s.commit(ctx, clientv3.OpDelete(s.drainKey(node))); err != nil {
+	if err := a.commit(ctx, clientv3.OpDelete(a.drainKey(node))); err != nil {
 		return result, err
 	}
-	_, err = s.await(ctx, func(c *elect.Cluster) error {
+	_, err = a.await(ctx, func(c *elect.Cluster) error {
 		r := c.Report(node)
 		if c.Drains[node] != nil || c.Alive(node) && r != nil && slices.ContainsFunc(r.Unfit, func(u record.Unfit) bool { return u.Code == diag.Drained }) {
 			return fmt.Errorf("%s has not resumed yet", node)
@@ -155,24 +155,24 @@ func (s *Steerer) Resume(ctx context.Context, req api.NodeRequest) (api.Moves, e
 	return result, err
 }
 
-// Forget has erase delete a dead node's records, given the VIPs that it had. A seat
-// that names the node stays: only a takeover can tell that it has stopped answering.
-func (s *Steerer) Forget(ctx context.Context, name string, erase func(node string, vips []string) error) error {
-	c, node, err := s.node(ctx, name)
+// Forget deletes a dead node's records. A seat that names the node stays: only a
+// takeover can tell that it has stopped answering.
+func (a *Admin) Forget(ctx context.Context, req api.NodeRequest) (forgotten api.Forgotten, err error) {
+	c, node, err := a.node(ctx, req.Node)
 	if err != nil {
-		return err
+		return forgotten, err
 	}
 	if c.Alive(node) {
-		return fmt.Errorf("%s is alive; stop vipd there first", node)
+		return forgotten, fmt.Errorf("%s is alive; stop vipd there first", node)
 	}
-	if err := erase(node, c.Report(node).VIPs()); err != nil {
-		return err
+	if forgotten, err = a.Registry.Forget(ctx, node, c.Report(node).VIPs()); err != nil {
+		return forgotten, err
 	}
-	_, err = s.await(ctx, func(c *elect.Cluster) error {
+	_, err = a.await(ctx, func(c *elect.Cluster) error {
 		if c.Reports[node] != nil && !c.Alive(node) {
 			return fmt.Errorf("%s has not caught up with etcd", c.Node)
 		}
 		return nil
 	})
-	return err
+	return forgotten, err
 }

@@ -33,7 +33,7 @@ type Prober struct {
 	served   []plumbing.Address
 }
 
-var probing = &diag.Reason{Code: diag.Probing, Text: "asking whether another host has its address"}
+var probing = &diag.Reason{Code: diag.Probing} // not asked about yet
 
 // NewProber returns a Prober that calls changed, which must not block, when a verdict changes.
 func NewProber(probe probeFunc, changed func()) *Prober {
@@ -67,11 +67,13 @@ func (p *Prober) SetServed(served []plumbing.Address) {
 	}
 }
 
-// Verdict returns why an address must not be taken, or nil. The caller does not change it.
-func (p *Prober) Verdict(address announce.Address) *diag.Reason {
+// Verdicts says of each address that has been asked about why it must not be taken, or nil.
+func (p *Prober) Verdicts() map[announce.Address]*diag.Reason {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	return p.verdicts[address]
+	verdicts := maps.Clone(p.verdicts)
+	maps.DeleteFunc(verdicts, func(_ announce.Address, r *diag.Reason) bool { return r == probing })
+	return verdicts
 }
 
 // Run asks until ctx ends.
@@ -126,7 +128,7 @@ func (p *Prober) record(asked []announce.Address, answered map[netip.Addr]net.Ha
 			verdict = &diag.Reason{Code: diag.AddressInUse, Text: "cannot tell whether another host has its address: " + err.Error()}
 		}
 		p.verdicts[address] = verdict
-		news = news || (old == nil) != (verdict == nil) || old != nil && old.Text != verdict.Text
+		news = news || (old == nil) != (verdict == nil) || old != nil && *old != *verdict
 	}
 	return news
 }

@@ -25,7 +25,9 @@ var (
 func expectVerdict(t *testing.T, p *Prober, address announce.Address, want diag.Code) {
 	t.Helper()
 	var got diag.Code
-	if r := p.Verdict(address); r != nil {
+	if r, asked := p.Verdicts()[address]; !asked {
+		got = diag.Probing
+	} else if r != nil {
 		got = r.Code
 	}
 	if got != want {

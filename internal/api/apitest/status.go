@@ -1,5 +1,4 @@
-// Package apitest has a stand-in daemon and a sample status, for the tests of
-// what serves and shows them.
+// Package apitest has a sample status, for the tests of what serves and shows one.
 package apitest
 
 import (

@@ -1,3 +1,4 @@
+// Package server serves the control socket and the read-only HTTP listener.
 package server
 
 import (
@@ -19,44 +20,36 @@ const maxRequest = 1 << 20
 
 // ListenControl binds the control socket at path, for root and the daemon's
 // user and group. It replaces a socket that a dead daemon left.
-func ListenControl(path string, backend Backend, log *slog.Logger) (*Listener, error) {
+func ListenControl(path string, commands []Command, log *slog.Logger) (*Listener, error) {
 	socket, err := listenPrivate(path)
 	if err != nil {
 		return nil, fmt.Errorf("control socket %s: %w", path, err)
 	}
-	return newListener(socket, controlHandler(backend), log), nil
+	return newListener(socket, controlHandler(commands), log), nil
 }
 
-func controlHandler(b Backend) http.Handler {
+func controlHandler(commands []Command) http.Handler {
 	mux := http.NewServeMux()
-	handle(mux, api.OpStatus, noRequest(b.Status))
-	handle(mux, api.OpHistory, b.History)
-	handle(mux, api.OpMove, b.Move)
-	handle(mux, api.OpDrain, b.Drain)
-	handle(mux, api.OpResume, b.Resume)
-	handle(mux, api.OpRebalance, noRequest(b.Rebalance))
-	handle(mux, api.OpTakeover, b.Takeover)
-	handle(mux, api.OpReload, b.Reload)
-	handle(mux, api.OpDoctor, noRequest(b.Doctor))
-	handle(mux, api.OpForgetNode, b.ForgetNode)
-	handle(mux, api.OpEtcdMembers, noRequest(b.EtcdMembers))
-	handle(mux, api.OpAddEtcdMember, noResult(b.AddEtcdMember))
-	handle(mux, api.OpRemoveEtcdMember, noResult(b.RemoveEtcdMember))
-	handle(mux, api.OpAddServer, noResult(b.AddServer))
-	handle(mux, api.OpRemoveServer, noResult(b.RemoveServer))
-	handle(mux, api.OpDrainServer, noResult(b.DrainServer))
-	handle(mux, api.OpResumeServer, noResult(b.ResumeServer))
-	handle(mux, api.OpAddVIP, b.AddVIP)
-	handle(mux, api.OpRemoveVIP, noResult(b.RemoveVIP))
-	handle(mux, api.OpPools, noRequest(b.Pools))
+	for _, c := range commands {
+		mux.Handle("POST "+c.path, c.serve)
+	}
 	mux.HandleFunc("/", func(w http.ResponseWriter, r *http.Request) {
 		refuse(w, http.StatusNotFound, fmt.Errorf("vipd %s has no command %s %s", version.Version, r.Method, r.URL.Path))
 	})
 	return mux
 }
 
-func handle[Req, Res any](mux *http.ServeMux, op api.Op[Req, Res], do func(context.Context, Req) (Res, error)) {
-	mux.HandleFunc("POST "+op.Path, func(w http.ResponseWriter, r *http.Request) {
+// Command is one command of the control socket.
+type Command struct {
+	path  string
+	serve http.HandlerFunc
+}
+
+// Handle makes a Command. do is called concurrently, and blocks until it is done or
+// its context ends. An error's text is shown to the operator as it is, so on a
+// time-out it should say what was being waited for.
+func Handle[Req, Res any](op api.Op[Req, Res], do func(context.Context, Req) (Res, error)) Command {
+	return Command{op.Path, func(w http.ResponseWriter, r *http.Request) {
 		req, err := decode[Req](http.MaxBytesReader(w, r.Body, maxRequest))
 		if err != nil {
 			refuse(w, http.StatusBadRequest, err)
@@ -74,7 +67,17 @@ func handle[Req, Res any](mux *http.ServeMux, op api.Op[Req, Res], do func(conte
 			return
 		}
 		writeJSON(w, http.StatusOK, res)
-	})
+	}}
+}
+
+// Query is Handle for a command that has no request.
+func Query[Res any](op api.Op[api.None, Res], do func(context.Context) (Res, error)) Command {
+	return Handle(op, func(ctx context.Context, _ api.None) (Res, error) { return do(ctx) })
+}
+
+// Action is Handle for a command that has no result.
+func Action[Req any](op api.Op[Req, api.None], do func(context.Context, Req) error) Command {
+	return Handle(op, func(ctx context.Context, req Req) (api.None, error) { return api.None{}, do(ctx, req) })
 }
 
 // decode refuses unknown fields: ignoring a newer vipctl's option, as it might
@@ -108,12 +111,4 @@ func refuse(w http.ResponseWriter, code int, err error) {
 		message = "vipd is stopping"
 	}
 	writeJSON(w, code, api.Error{Message: message})
-}
-
-func noRequest[Res any](do func(context.Context) (Res, error)) func(context.Context, api.None) (Res, error) {
-	return func(ctx context.Context, _ api.None) (Res, error) { return do(ctx) }
-}
-
-func noResult[Req any](do func(context.Context, Req) error) func(context.Context, Req) (api.None, error) {
-	return func(ctx context.Context, req Req) (api.None, error) { return api.None{}, do(ctx, req) }
 }

@@ -24,7 +24,7 @@ func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
 var (
 	quiet = slog.New(slog.DiscardHandler)
-	idle  = apitest.Daemon(func(context.Context, string, any) (any, error) { return apitest.Status(), nil })
+	idle  = func(context.Context) (*api.Status, error) { return apitest.Status(), nil }
 )
 
 func wantError(t *testing.T, err error, text string) {
@@ -34,17 +34,34 @@ func wantError(t *testing.T, err error, text string) {
 	}
 }
 
-func listen(t *testing.T, path string, d apitest.Daemon) (stop func()) {
+// listen serves do as status, move, drain and vip add.
+func listen(t *testing.T, path string, do func(context.Context) (*api.Status, error)) (stop func()) {
 	t.Helper()
-	l, err := server.ListenControl(path, d.Backend(), quiet)
+	l, err := server.ListenControl(path, []server.Command{
+		server.Query(api.OpStatus, do), command(api.OpMove, do), command(api.OpDrain, do), command(api.OpAddVIP, do),
+	}, quiet)
 	testkit.Must(t, err)
-	return apitest.Run(t, l)
+	return testkit.Run(t, l.Run)
+}
+
+func command[Req, Res any](op api.Op[Req, Res], do func(context.Context) (*api.Status, error)) server.Command {
+	return server.Handle(op, func(ctx context.Context, _ Req) (res Res, err error) {
+		_, err = do(ctx)
+		return res, err
+	})
+}
+
+func clientOf(t *testing.T, do func(context.Context) (*api.Status, error)) *api.Client {
+	path := filepath.Join(t.TempDir(), "s")
+	listen(t, path, do)
+	return api.NewClient(path)
 }
 
 func TestSocketIsForOwnerAndGroupWhateverTheUmask(t *testing.T) {
 	for _, umask := range []int{0, 0o077} {
 		old := syscall.Umask(umask)
-		path := idle.Serve(t)
+		path := filepath.Join(t.TempDir(), "s")
+	listen(t, path, idle)
 		syscall.Umask(old)
 		info, err := os.Stat(path)
 		testkit.Must(t, err)
@@ -71,7 +88,7 @@ func TestOnlyAStaleSocketIsReplaced(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "s")
 	refused := func(why string) {
 		t.Helper()
-		_, err := server.ListenControl(path, idle.Backend(), quiet)
+		_, err := server.ListenControl(path, nil, quiet)
 		wantError(t, err, why)
 	}
 
@@ -100,10 +117,10 @@ func TestOnlyAStaleSocketIsReplaced(t *testing.T) {
 }
 
 func TestBadRequestsNeverReachTheDaemon(t *testing.T) {
-	client := api.NewClient(apitest.Daemon(func(_ context.Context, method string, _ any) (any, error) {
-		t.Errorf("%s was called", method)
+	client := clientOf(t, func(context.Context) (*api.Status, error) {
+		t.Error("the daemon was called")
 		return nil, errors.New("called")
-	}).Serve(t))
+	})
 	for _, c := range []struct {
 		path string
 		body any
@@ -121,11 +138,11 @@ func TestBadRequestsNeverReachTheDaemon(t *testing.T) {
 
 func TestDaemonGivesUpBeforeTheClient(t *testing.T) {
 	deadlines := make(chan time.Time, 1)
-	client := api.NewClient(apitest.Daemon(func(ctx context.Context, _ string, _ any) (any, error) {
+	client := clientOf(t, func(ctx context.Context) (*api.Status, error) {
 		deadline, _ := ctx.Deadline()
 		deadlines <- deadline
 		return nil, context.DeadlineExceeded
-	}).Serve(t))
+	})
 	ctx, cancel := context.WithTimeout(t.Context(), time.Hour)
 	defer cancel()
 	_, err := api.OpMove.Call(ctx, client, api.MoveRequest{})
@@ -138,7 +155,7 @@ func TestDaemonGivesUpBeforeTheClient(t *testing.T) {
 func TestCommandEndsWithItsClientOrTheDaemon(t *testing.T) {
 	began, ended := make(chan bool), make(chan bool, 2)
 	path := filepath.Join(t.TempDir(), "s")
-	stop := listen(t, path, func(ctx context.Context, _ string, _ any) (any, error) {
+	stop := listen(t, path, func(ctx context.Context) (*api.Status, error) {
 		began <- true
 		<-ctx.Done()
 		ended <- true

@@ -15,6 +15,17 @@ import (
 // answerLimit is how long the daemon may take before it counts as stuck.
 const answerLimit = 3 * time.Second
 
+// Observed is the daemon behind the HTTP listener.
+type Observed interface {
+	Status() *api.Status
+	// Healthy returns nil once the deciding loop has shown that it turns.
+	Healthy(ctx context.Context) error
+	// Answering reports whether the VIP's fence is open here at this instant,
+	// by the clock, and whether there is such a VIP. Load balancers poll it:
+	// it takes constant time and does not wait for the loop.
+	Answering(vip string) (open, known bool)
+}
+
 // ListenHTTP binds the read-only listener at address, a host:port.
 func ListenHTTP(address string, daemon Observed, log *slog.Logger) (*Listener, error) {
 	socket, err := new(net.ListenConfig).Listen(context.Background(), "tcp", address)
@@ -93,7 +104,7 @@ func (o observer) snapshot(ctx context.Context) (*api.Status, error) {
 	select {
 	case o.turn <- struct{}{}:
 		defer func() { <-o.turn }()
-		return o.daemon.Status(ctx)
+		return o.daemon.Status(), nil
 	case <-ctx.Done():
 		return nil, ctx.Err()
 	}

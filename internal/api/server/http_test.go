@@ -26,9 +26,7 @@ func (o observed) Healthy(ctx context.Context) error {
 	return ctx.Err()
 }
 
-func (o observed) Status(ctx context.Context) (*api.Status, error) {
-	return apitest.Status(), o.Healthy(ctx)
-}
+func (observed) Status() *api.Status { return apitest.Status() }
 
 func (observed) Answering(vip string) (open, known bool) {
 	return vip == "db", vip == "db" || vip == "web"
@@ -37,7 +35,7 @@ func (observed) Answering(vip string) (open, known bool) {
 func TestHTTP(t *testing.T) {
 	l, err := server.ListenHTTP("127.0.0.1:0", observed{}, quiet)
 	testkit.Must(t, err)
-	apitest.Run(t, l)
+	testkit.Run(t, l.Run)
 	defer http.DefaultClient.CloseIdleConnections()
 
 	for _, c := range []struct {
@@ -74,7 +72,7 @@ func TestHTTP(t *testing.T) {
 
 func TestHTTPWithAStuckLoop(t *testing.T) {
 	handler := server.HTTPHandler(observed{stuck: true}, time.Millisecond)
-	for path, want := range map[string]int{"/healthz": 503, "/status": 503, "/metrics": 503, "/vip/db": 200} {
+	for path, want := range map[string]int{"/healthz": 503, "/status": 200, "/metrics": 200, "/vip/db": 200} {
 		res := httptest.NewRecorder()
 		handler.ServeHTTP(res, httptest.NewRequestWithContext(t.Context(), http.MethodGet, path, nil))
 		if res.Code != want {

@@ -48,11 +48,7 @@ func newRig(t *testing.T, failover, ttl time.Duration) *rig {
 		Etcd: r, Peers: r, Fence: r, Log: log,
 		Held: func([]elect.Hold, []elect.Change) {}, Observed: func(record.Update) {},
 	})
-	r.stop = storetest.Background(t, func(ctx context.Context) {
-		if err := r.Run(ctx); err != nil {
-			t.Error(err)
-		}
-	})
+	r.stop = testkit.Run(t, r.Run)
 	testkit.Await(t, "web to be held with its address", func() bool { return r.answers() })
 	return r
 }

@@ -27,8 +27,13 @@ type Snapshot struct {
 	Asked      map[netip.Addr]bool // by the last Set, which may not have been taken up
 }
 
-// Of returns how a stands: the zero Placement until a Set with it is taken up.
-func (s Snapshot) Of(a Address) Placement { return s.Placements[a] }
+// Of returns how a stands: the zero Placement unless the last Set had it, and one with it has been taken up.
+func (s Snapshot) Of(a Address) Placement {
+	if !s.Asked[a.Prefix.Addr()] {
+		return Placement{}
+	}
+	return s.Placements[a]
+}
 
 // Lingers reports whether addr is on a link, or may yet be put on one without
 // another Set. While it does, it needs the fence.
@@ -36,9 +41,6 @@ func (s Snapshot) Lingers(addr netip.Addr) bool {
 	_, present := s.Wanted[addr]
 	return present || s.Asked[addr]
 }
-
-// Leaving reports whether addr is no longer asked for, but not yet gone.
-func (s Snapshot) Leaving(addr netip.Addr) bool { return s.Lingers(addr) && !s.Asked[addr] }
 
 // Translation sends traffic forwarded from Sources out of Link as Addr. Sources
 // of the other family are ignored; of two translations that match, the first wins.

@@ -2,6 +2,8 @@
 package testkit
 
 import (
+	"context"
+	"sync"
 	"testing"
 	"time"
 )
@@ -25,4 +27,22 @@ func Await(t testing.TB, what string, done func() bool) {
 			t.Fatalf("gave up waiting for %s", what)
 		}
 	}
+}
+
+// Run runs a part on another goroutine. The end of the test, or stop before that,
+// cancels it and waits for it.
+func Run(t testing.TB, run func(context.Context) error) (stop func()) {
+	ctx, cancel := context.WithCancel(context.Background())
+	var wg sync.WaitGroup
+	wg.Go(func() {
+		if err := run(ctx); err != nil {
+			t.Error(err)
+		}
+	})
+	stop = func() {
+		cancel()
+		wg.Wait()
+	}
+	t.Cleanup(stop)
+	return stop
 }

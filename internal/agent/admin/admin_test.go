@@ -20,23 +20,23 @@ import (
 
 type (
 	cluster = electtest.Cluster
-	command func(context.Context, *Steerer) (any, error)
+	command func(context.Context, *Admin) (any, error)
 )
 
 func move(vip, node string) command {
-	return func(ctx context.Context, s *Steerer) (any, error) {
+	return func(ctx context.Context, s *Admin) (any, error) {
 		return s.Move(ctx, api.MoveRequest{VIP: vip, Node: node})
 	}
 }
 
 func drain(force bool) command {
-	return func(ctx context.Context, s *Steerer) (any, error) {
+	return func(ctx context.Context, s *Admin) (any, error) {
 		return s.Drain(ctx, api.DrainRequest{Force: force})
 	}
 }
 
-func forget(ctx context.Context, s *Steerer) (any, error) {
-	return nil, s.Forget(ctx, "b", func(string, []string) error { return nil })
+func forget(ctx context.Context, s *Admin) (any, error) {
+	return s.Forget(ctx, api.NodeRequest{Node: "b"})
 }
 
 // Each command runs on a, which holds web, and writes to a real etcd. The test
@@ -92,7 +92,7 @@ func TestCommands(t *testing.T) {
 			c, react := electtest.New("a"), tc.react
 			c.Revision = math.MaxInt32
 			tc.before(c)
-			result, err := tc.run(ctx, &Steerer{Store: etcd, Look: func() (*elect.Cluster, <-chan struct{}) {
+			result, err := tc.run(ctx, &Admin{Store: etcd, Look: func() (*elect.Cluster, <-chan struct{}) {
 				if written := records() > 0; written && tc.react == nil {
 					t.Fatal("it wrote before it checked")
 				} else if written && react != nil {
@@ -113,7 +113,7 @@ func TestCommands(t *testing.T) {
 
 func TestGivingUpSaysWhatWasAwaited(t *testing.T) {
 	c := electtest.New("a")
-	s := &Steerer{Look: func() (*elect.Cluster, <-chan struct{}) { return c.Cluster, nil }}
+	s := &Admin{Look: func() (*elect.Cluster, <-chan struct{}) { return c.Cluster, nil }}
 	ctx, cancel := context.WithCancel(t.Context())
 	cancel()
 	_, err := s.await(ctx, func(c *elect.Cluster) error { return arrived(c, api.Move{VIP: "web", To: "b"}, 1) })
@@ -127,7 +127,7 @@ func TestCommandsWaitForANodeThatHasJustJoined(t *testing.T) {
 	c.Revision = math.MaxInt32
 	report := c.Reports["b"]
 	delete(c.Reports, "b")
-	s := &Steerer{Store: storetest.New(t), Look: func() (*elect.Cluster, <-chan struct{}) {
+	s := &Admin{Store: storetest.New(t), Look: func() (*elect.Cluster, <-chan struct{}) {
 		if looks++; looks == 3 {
 			c.Reports["b"] = report
 		}

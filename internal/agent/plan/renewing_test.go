@@ -1,4 +1,4 @@
-package dynaddr
+package plan
 
 import (
 	"testing"
@@ -9,7 +9,7 @@ import (
 	"github.com/vipd-project/vipd/internal/record"
 )
 
-func TestWhoTendsASource(t *testing.T) {
+func TestWhoRenewsANameOrALease(t *testing.T) {
 	type cluster = electtest.Cluster
 	without := func(d time.Duration) func(cluster) {
 		return func(c cluster) {
@@ -23,8 +23,8 @@ func TestWhoTendsASource(t *testing.T) {
 	}{
 		"the holder":                     {func(c cluster) { c.Seat("c", record.Moved) }, "c"},
 		"the first, even if unfit":       {func(c cluster) { c.Seat("", record.Vacant); c.Fail("a") }, "a"},
-		"the first during its turn":      {without(FirstTurn - time.Second), "a"},
-		"all after it":                   {without(FirstTurn), "abc"},
+		"the first during its turn":      {without(firstTurn - time.Second), "a"},
+		"all after it":                   {without(firstTurn), "abc"},
 		"not one without the VIP":        {func(c cluster) { c.Seat("", record.Vacant); c.Reports["a"].Fit = nil }, "b"},
 		"none before etcd is read":       {func(c cluster) { c.Listed = false }, ""},
 		"none where addresses are fixed": {func(c cluster) { c.Known["web"].Config.Resolve = "" }, ""},
@@ -33,7 +33,7 @@ func TestWhoTendsASource(t *testing.T) {
 		for _, node := range []string{"a", "b", "c"} {
 			c := electtest.New(node)
 			c.Known["web"].Config.Resolve = "api.example"
-			if story.change(c); Tending(c.Cluster)["web"] {
+			if story.change(c); renewing(c.Cluster)["web"] {
 				got += node
 			}
 		}

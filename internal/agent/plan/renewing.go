@@ -1,35 +1,31 @@
-package dynaddr
+package plan
 
 import (
 	"slices"
 	"time"
 
-	"github.com/vipd-project/vipd/internal/config"
 	"github.com/vipd-project/vipd/internal/diag"
 	"github.com/vipd-project/vipd/internal/elect"
 )
 
-// FirstTurn is how long the first candidate alone tries to get a VIP an address.
+// firstTurn is how long the first candidate alone tries to get a VIP an address.
 // Its link, or its way to the server, may be what is broken.
-const FirstTurn = 10 * time.Second
+const firstTurn = 10 * time.Second
 
 var bystanders = []diag.Code{diag.Down, diag.NotConfigured, diag.NotListed}
 
-// Supplies reports whether a VIP's addresses come from DNS or DHCP.
-func Supplies(v *config.VIP) bool { return v.Resolve != "" || v.DHCP != nil }
-
-// Tending returns the VIPs whose DNS name or DHCP lease this node looks after:
+// renewing returns the VIPs whose DNS name or DHCP lease this node looks after:
 // those that it holds and, if it is the first by name, those that no live node
 // does. An answer that no node can use must still be followed to the next.
 // Where the first gets no answer in time, the others try as well.
-func Tending(c *elect.Cluster) map[string]bool {
-	tend := map[string]bool{}
+func renewing(c *elect.Cluster) map[string]bool {
+	renews := map[string]bool{}
 	for name, want := range c.Known {
-		if !Supplies(want.Config) || !c.Listed {
+		if !want.Config.Dynamic() || !c.Listed {
 			continue
 		}
 		if holder := c.Holder(name); holder != "" && c.Alive(holder) {
-			tend[name] = holder == c.Node
+			renews[name] = holder == c.Node
 			continue
 		}
 		candidates := slices.DeleteFunc(c.NodeNames(), func(node string) bool {
@@ -37,8 +33,8 @@ func Tending(c *elect.Cluster) map[string]bool {
 			return unfit != nil && slices.Contains(bystanders, unfit.Code)
 		})
 		place := slices.Index(candidates, c.Node)
-		overdue := len(want.Addresses) == 0 && want.Unfit != nil && !c.Time.Before(want.Unfit.Since.Add(FirstTurn))
-		tend[name] = place == 0 || place > 0 && overdue
+		overdue := len(want.Addresses) == 0 && want.Unfit != nil && !c.Time.Before(want.Unfit.Since.Add(firstTurn))
+		renews[name] = place == 0 || place > 0 && overdue
 	}
-	return tend
+	return renews
 }

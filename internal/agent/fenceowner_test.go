@@ -26,11 +26,11 @@ func (f *listedFence) Sync(holds []fence.Hold) error {
 	return f.err
 }
 
-func TestGuard(t *testing.T) {
+func TestFenceOwner(t *testing.T) {
 	x, y := netip.MustParseAddr("192.0.2.100"), netip.MustParseAddr("192.0.2.101")
 	hold := elect.Hold{VIP: "web", Addresses: []netip.Addr{x, y}, Until: math.MaxInt64}
 	f := &listedFence{}
-	g := newGuard(f, slog.New(slog.DiscardHandler), func() {})
+	g := newFenceOwner(f, slog.New(slog.DiscardHandler), func() {})
 	type listed = map[netip.Addr]bool
 	for _, step := range []struct {
 		name    string
@@ -40,13 +40,13 @@ func TestGuard(t *testing.T) {
 	}{
 		{"taken", func() { _ = g.Allow([]elect.Hold{hold}) }, listed{x: true, y: true}, true},
 		{"released", func() { _ = g.Allow(nil) }, listed{x: false, y: false}, false},
-		{"one gone", func() { g.sweep(func(a netip.Addr) bool { return a == x }) }, listed{x: false}, false},
+		{"one gone", func() { g.forget([]netip.Addr{y}) }, listed{x: false}, false},
 		{"taken with a broken fence", func() { f.err = errors.New("broken"); _ = g.Allow([]elect.Hold{hold}) }, listed{x: true, y: true}, false},
 		{"mended", func() { f.err = nil; _ = g.Allow([]elect.Hold{hold}) }, listed{x: true, y: true}, true},
 	} {
 		step.do()
-		if !maps.Equal(f.open, step.want) || g.covers(hold) != step.covered || g.isOpen("web") != step.covered {
-			t.Errorf("%s: listed %v, covered %t, open %t", step.name, f.open, g.covers(hold), g.isOpen("web"))
+		if open := len(g.state.Load().open) > 0; !maps.Equal(f.open, step.want) || open != step.covered {
+			t.Errorf("%s: listed %v, open %t", step.name, f.open, open)
 		}
 	}
 }

@@ -1,0 +1,32 @@
+package admin
+
+import (
+	"context"
+	"strconv"
+
+	"github.com/vipd-project/vipd/internal/api"
+)
+
+func (a *Admin) etcdMembers(ctx context.Context) (list api.EtcdMembers, err error) {
+	members, err := a.Store.Members(ctx)
+	for _, m := range members {
+		list.Members = append(list.Members, api.EtcdMember{
+			Name: m.Name, ID: strconv.FormatUint(m.ID, 16), Address: m.PeerURL, Started: m.Started, Up: m.Working, Leader: m.Leader,
+		})
+	}
+	return list, err
+}
+
+func (a *Admin) addEtcdMember(ctx context.Context, req api.NodeRequest) error {
+	// The file as it is now: with one member dead, restarting another to learn
+	// the new one's address would stop etcd.
+	file, err := a.Load()
+	if err != nil {
+		return err
+	}
+	return a.Store.AddMember(ctx, req.Node, file.Etcd.Members[req.Node])
+}
+
+func (a *Admin) removeEtcdMember(ctx context.Context, req api.NodeRequest) error {
+	return a.Store.RemoveMember(ctx, req.Node)
+}

@@ -1,0 +1,89 @@
+package plan
+
+import (
+	"cmp"
+	"errors"
+	"net/netip"
+	"testing"
+	"time"
+
+	"github.com/vipd-project/vipd/internal/announce"
+	"github.com/vipd-project/vipd/internal/config"
+	"github.com/vipd-project/vipd/internal/diag"
+)
+
+func (h *host) unfit() diag.Code {
+	h.turn()
+	return cmp.Or(h.vips["web"].Unfit, &diag.Reason{}).Code
+}
+
+func TestEachFaultShowsOnceThoseBeforeItAreMended(t *testing.T) {
+	h := newHost(func(v *config.VIP) {
+		v.RequireChecks, v.Announce = []string{"app"}, []config.Method{config.AnnounceBGP}
+	})
+	f, fine := &h.facts, h.facts.Addresses["web"]
+	f.Addresses["web"] = []Address{{Prefix: at.Prefix, Unusable: &diag.Reason{Code: diag.LinkDown}}}
+	f.Fence, h.failures["web"] = errors.New("refused"), plumbFailure{errors.New("refused"), h.now.Add(time.Second)}
+	f.Services, h.owned = map[string]*diag.Reason{"web": {Code: diag.ServiceDown}}, map[string]diag.Reason{"web": {Code: diag.NodeAddress}}
+	f.Announcers = map[config.Method]*diag.Reason{config.AnnounceBGP: {Code: diag.NoBGPSession}}
+	for _, step := range []struct {
+		want diag.Code
+		mend func()
+	}{
+		{diag.LinkDown, func() { f.Addresses["web"] = nil }},
+		{diag.FenceFailed, func() { h.rules.Anycast = true }}, // which needs no fence
+		{diag.PlumbFailed, func() { h.now = h.Due() }},
+		{diag.NoAddress, func() { f.Addresses["web"] = fine }},
+		{diag.CheckFailing, func() { f.Checks = map[string]Check{"app": {Known: true}} }},
+		{diag.CheckFailing, func() { f.Checks["app"] = Check{Known: true, Passing: true} }},
+		{diag.ServiceDown, func() { f.Services = nil }},
+		{diag.NodeAddress, func() { h.owned = nil }},
+		{diag.NoBGPSession, func() { h.rules.Announce = append(h.rules.Announce, config.AnnounceARP) }},
+		{"", func() { f.Config.Etcd.Endpoints = nil }},
+		{diag.Probing, func() { f.Probed = map[announce.Address]*diag.Reason{onLink: {Code: diag.AddressInUse}} }},
+		{diag.AddressInUse, func() { f.Probed[onLink] = nil }},
+		{"", func() {}},
+	} {
+		if got := h.unfit(); got != step.want {
+			t.Fatalf("got %q, want %q", got, step.want)
+		}
+		step.mend()
+	}
+}
+
+func TestAnAddressKeepsAFailedLinkUnlessItIsTheHostsOwn(t *testing.T) {
+	for code, link := range map[diag.Code]string{diag.NoCarrier: "eth0", diag.HostAddress: ""} {
+		failed := []Address{{Prefix: at.Prefix, Unusable: &diag.Reason{Code: code}}}
+		before := place(&config.VIP{}, []Address{{Prefix: at.Prefix, Link: "eth0"}}, unseen)
+		if v := place(before.Config, failed, before); v.Unfit.Code != code || v.placed[addr].Link != link {
+			t.Errorf("%s: got %v and %v", code, v.Unfit, v.placed)
+		}
+		if v := place(before.Config, failed, unseen); len(v.placed) > 0 {
+			t.Errorf("%s: a new VIP got %v", code, v.placed)
+		}
+	}
+}
+
+func TestTheElectionHearsOnlyOfChangesAndAReasonKeepsItsDate(t *testing.T) {
+	h := newHost(nil)
+	start, f := h.now, &h.facts
+	for _, step := range []struct {
+		name          string
+		do            func()
+		told, changed bool
+		since         time.Time
+	}{
+		{"unfit", func() { f.Services = map[string]*diag.Reason{"web": {Code: diag.ServiceDown}} }, true, true, start},
+		{"the same again", func() {}, false, false, start},
+		{"another address", func() { f.Addresses["web"][0].Prefix = netip.PrefixFrom(addr.Next(), 32) }, true, false, start},
+		{"mended", func() { f.Services = nil }, true, true, time.Time{}},
+	} {
+		step.do()
+		out := h.Assess(h.now, *f)
+		since := cmp.Or(h.vips["web"].Unfit, &diag.Reason{}).Since
+		if _, changed := out.Changed["web"]; (out.Wants != nil) != step.told || changed != step.changed || !since.Equal(step.since) {
+			t.Errorf("%s: got %+v, unfit since %v", step.name, out, since)
+		}
+		h.now = h.now.Add(time.Hour)
+	}
+}

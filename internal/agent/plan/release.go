@@ -1,0 +1,76 @@
+package plan
+
+import (
+	"maps"
+	"net/netip"
+	"slices"
+	"time"
+
+	"github.com/vipd-project/vipd/internal/netif/plumbing"
+	"github.com/vipd-project/vipd/internal/record"
+)
+
+// releaseLimit is how long an address that is slow to go can hold up on_release.
+const releaseLimit = 5 * time.Second
+
+// pendingRelease is a release that the hooks hear of once the addresses are gone.
+type pendingRelease struct {
+	Event
+	latest time.Time
+}
+
+func (s *State) release(now time.Time, name string, cause record.Cause) {
+	v := s.served[name]
+	if v == nil {
+		return
+	}
+	delete(s.served, name)
+	v.cause = cause
+	s.releases = append(s.releases, pendingRelease{s.event(v), now.Add(releaseLimit)})
+	for _, address := range v.addresses {
+		if address.Anycast {
+			s.departing[address] = now.Add(anycastLinger)
+		} else if cause == record.QuorumLapsed {
+			s.departing[address] = now.Add(lapseLinger)
+		}
+	}
+}
+
+// depart sees released addresses out: some linger, each is removed before
+// on_release runs, and only one that is gone may leave the fence.
+func (s *State) depart(now time.Time, p Progress, d *Desired) {
+	if len(s.departing)+len(s.releases)+len(p.Closed) == 0 {
+		return
+	}
+	listed := make(map[netip.Addr]plumbing.Address, len(d.Addresses))
+	for _, a := range d.Addresses {
+		listed[a.Prefix.Addr()] = a
+	}
+	for _, a := range slices.SortedFunc(maps.Keys(s.departing), func(x, y plumbing.Address) int { return x.Prefix.Compare(y.Prefix) }) {
+		if _, back := listed[a.Prefix.Addr()]; back || !now.Before(s.departing[a]) || !a.Anycast && p.Fence != nil {
+			delete(s.departing, a)
+		} else {
+			listed[a.Prefix.Addr()], d.Addresses = a, append(d.Addresses, a)
+		}
+	}
+
+	leaving := func(addr netip.Addr) bool {
+		_, stays := listed[addr]
+		return !stays && p.Addresses.Lingers(addr)
+	}
+	s.releases = slices.DeleteFunc(s.releases, func(r pendingRelease) bool {
+		// One whose VIP is back cannot wait, because it must come before the next on_acquire.
+		if !s.Serves(r.VIP.Name) && slices.ContainsFunc(r.Addresses, leaving) && now.Before(r.latest) {
+			return false
+		}
+		d.Hooks = append(d.Hooks, Hook{r.Event, true})
+		return true
+	})
+
+	for _, addr := range p.Closed {
+		a, stays := listed[addr]
+		if a.Anycast && p.Addresses.Of(a).Placed || !stays && !p.Addresses.Lingers(addr) && !p.NAT.InUse[addr] {
+			d.Forget = append(d.Forget, addr)
+		}
+	}
+}

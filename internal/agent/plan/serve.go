@@ -1,0 +1,169 @@
+package plan
+
+import (
+	"cmp"
+	"maps"
+	"net/netip"
+	"slices"
+	"time"
+
+	"github.com/vipd-project/vipd/internal/config"
+	"github.com/vipd-project/vipd/internal/elect"
+	"github.com/vipd-project/vipd/internal/netif/plumbing"
+	"github.com/vipd-project/vipd/internal/record"
+)
+
+const (
+	// An anycast address stays while the routers take its withdrawal in.
+	anycastLinger = time.Second
+	// A lapsed quorum is often back at once. Removing the address, which the
+	// fence has silenced anyway, would reset its connections.
+	lapseLinger = 2 * time.Second
+	// plumbRetry is how long a VIP that could not be plumbed is left to others.
+	plumbRetry = 5 * time.Second
+
+	// causeFit is why an anycast VIP is taken up.
+	causeFit record.Cause = "fit"
+)
+
+// Progress is what the election allows, and how far the host has got with the last Desired.
+type Progress struct {
+	Holds   []elect.Hold
+	Changes []elect.Change // since the last Serve
+
+	Fenced []elect.Hold // as the fence has them, which may be newer; none while it is broken
+	Closed []netip.Addr // no longer held, and still in the fence
+	Fence  error
+
+	Addresses plumbing.Snapshot
+	NAT       plumbing.SourceNAT
+	Balancing map[string]bool // by VIP: IPVS has yet to get its services
+	Prepared  map[string]bool // by VIP: its before_announce has ended
+}
+
+// Desired is the whole state that the host should be in.
+type Desired struct {
+	Addresses    []plumbing.Address
+	Translations []plumbing.Translation
+	Hooks        []Hook // in the order in which the hooks are to hear of them
+	Announce     map[config.Method][]Announcement
+	Forget       []netip.Addr   // closed addresses that need the fence no more
+	Anycast      []elect.Change // those taken up or given up just now
+}
+
+// served is one VIP that this host answers for.
+type served struct {
+	*vip
+	term      uint64
+	cause     record.Cause
+	addresses []plumbing.Address
+	restored  uint64 // how often its addresses have been put back
+	epoch     uint64
+	placed    bool // every address is on its link
+	hooked    bool // the hooks have heard of this hold
+	announced bool
+}
+
+type plumbFailure struct {
+	err   error
+	until time.Time
+}
+
+// Serve works out how the host answers for what it holds. The election has moved the
+// fence already; then come the address, IPVS, before_announce and the announcement.
+func (s *State) Serve(now time.Time, p Progress) (d Desired) {
+	for _, c := range p.Changes {
+		if c.Held {
+			s.causes[c.VIP] = c.Cause
+		} else {
+			delete(s.causes, c.VIP)
+			s.release(now, c.VIP, c.Cause)
+		}
+	}
+	wanted := s.wantedHolds(p)
+	for name, v := range s.served {
+		if _, ok := wanted[name]; !ok {
+			if s.release(now, name, s.dismissal(name)); v.Config.Anycast {
+				d.Anycast = append(d.Anycast, elect.Change{VIP: name, Cause: v.cause})
+			}
+		}
+	}
+	for name, hold := range wanted {
+		// The loop hears of holds late: one may have ended, and left the fence, before it learns that it began.
+		if v := s.vips[name]; v.Config.Anycast || slices.Equal(hold.Addresses, elect.FindHold(p.Fenced, name).Addresses) {
+			s.admit(v, hold, &d)
+		}
+	}
+
+	order := slices.SortedFunc(maps.Values(s.served), func(a, b *served) int { return cmp.Compare(a.Config.Name, b.Config.Name) })
+	for _, v := range order {
+		s.checkPlacement(now, v, p)
+		d.Addresses = append(d.Addresses, v.addresses...)
+		if sources := v.Config.SNATSources; len(sources) > 0 {
+			for _, a := range v.addresses {
+				d.Translations = append(d.Translations, plumbing.Translation{Sources: sources, Addr: a.Prefix.Addr(), Link: a.Link})
+			}
+		}
+	}
+	s.depart(now, p, &d)
+	d.Announce = map[config.Method][]Announcement{}
+	for _, v := range order {
+		s.announce(v, p, &d)
+	}
+	return d
+}
+
+// wantedHolds returns the election's holds that have an address, and one for each anycast VIP that is fit.
+func (s *State) wantedHolds(p Progress) map[string]elect.Hold {
+	wanted := map[string]elect.Hold{}
+	for _, h := range p.Holds {
+		if v := s.vips[h.VIP]; v != nil && !v.Config.Anycast && len(h.Addresses) > 0 && p.Fence == nil {
+			wanted[h.VIP] = h
+		}
+	}
+	for name, v := range s.vips {
+		// With graceful restart, the route must be there before the session opens.
+		if v.Config.Anycast && s.barrier(v) == nil && (v.Unfit == nil || v.mute) {
+			wanted[name] = elect.Hold{VIP: name, Addresses: v.Addresses}
+		}
+	}
+	return wanted
+}
+
+func (s *State) admit(v *vip, hold elect.Hold, d *Desired) {
+	held := s.served[hold.VIP]
+	if held == nil {
+		s.epoch++
+		held = &served{cause: s.causes[hold.VIP], epoch: s.epoch}
+		if s.served[hold.VIP] = held; v.Config.Anycast {
+			held.cause = causeFit
+			d.Anycast = append(d.Anycast, elect.Change{VIP: hold.VIP, Held: true, Cause: causeFit})
+		}
+	}
+	held.vip, held.term, held.addresses = v, hold.Term, make([]plumbing.Address, 0, len(hold.Addresses))
+	for _, addr := range hold.Addresses {
+		if address, ok := v.placed[addr]; ok {
+			held.addresses = append(held.addresses, address)
+		}
+	}
+}
+
+// checkPlacement notes whether a VIP's addresses are in place, and steps aside if one cannot be.
+func (s *State) checkPlacement(now time.Time, v *served, p Progress) {
+	var restored uint64
+	v.placed = len(v.addresses) > 0
+	for _, address := range v.addresses {
+		at := p.Addresses.Of(address)
+		v.placed, restored = v.placed && at.Placed, restored+at.Restored
+		if len(v.Config.SNATSources) > 0 && p.NAT.Err == nil {
+			v.placed = v.placed && p.NAT.Ready[address.Prefix.Addr()] // or the first flows would miss the rule
+		}
+		if name := v.Config.Name; at.Err != nil && v.Unfit == nil && !now.Before(s.failures[name].until) {
+			s.failures[name], s.stale = plumbFailure{at.Err, now.Add(plumbRetry)}, true
+		}
+	}
+	if restored != v.restored {
+		s.epoch++
+		v.restored, v.epoch = restored, s.epoch
+	}
+}
