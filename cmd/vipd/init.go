@@ -43,7 +43,7 @@ Run it on one node, and copy both files to the others.`,
 	flags := cmd.Flags()
 	flags.StringSliceVar(&first.addresses, "address", nil, "an `IP` address of the first VIP; repeat for more")
 	flags.StringVar(&first.vip, "vip", "main", "the first VIP's `NAME`")
-	flags.StringSliceVar(&first.members, "member", nil, "a node that runs etcd inside vipd, as `NAME=IP`; give three")
+	flags.StringSliceVar(&first.members, "member", nil, "a node that runs embedded etcd, as `NAME=IP`; give three")
 	flags.StringSliceVar(&first.endpoints, "endpoints", nil, "the `URL`s of an etcd that runs elsewhere")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		text, err := first.text()
@@ -80,12 +80,12 @@ func (f firstFile) text() (string, error) {
 			}
 			pairs = append(pairs, config.QuoteKey(name)+" = "+config.Quote(address))
 		}
-		fmt.Fprintf(&b, "# These nodes run etcd inside vipd. Each name is that host's short name.\nmembers = { %s }\nsecret_file = %q\n",
+		fmt.Fprintf(&b, "# These nodes run embedded etcd. Each name is that host's short name.\nmembers = { %s }\nsecret_file = %q\n",
 			strings.Join(pairs, ", "), secretName)
 	}
 	if f.alone() {
 		fmt.Fprintf(&b, `# Until these lines are filled in, this node stands alone and nothing fails over.
-# Name three nodes, by their short host names, to run etcd inside vipd.
+# Name three nodes, by their short host names, to run embedded etcd.
 #members = { lb1 = "192.0.2.1", lb2 = "192.0.2.2", lb3 = "192.0.2.3" }
 #secret_file = %q
 `, secretName)

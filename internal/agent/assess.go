@@ -65,7 +65,7 @@ func (a *Agent) locate(cfg *config.Config) map[string][]plan.Address {
 	var dynamic []dynaddr.Want
 	for name, v := range cfg.VIPs {
 		if v.Dynamic() {
-			dynamic = append(dynamic, dynaddr.Want{VIP: v, Binding: a.registry.Binding(name), Tend: a.plan.Renews(name)})
+			dynamic = append(dynamic, dynaddr.Want{VIP: v, Binding: a.registry.Binding(name), Renew: a.plan.Renews(name)})
 		}
 	}
 	a.sources.Set(dynamic)

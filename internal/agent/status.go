@@ -17,7 +17,7 @@ import (
 )
 
 var etcdModes = map[store.Mode]api.EtcdMode{
-	store.ModeExternal: api.EtcdExternal, store.ModeInside: api.EtcdEmbedded, store.ModeAlone: api.EtcdStandalone,
+	store.ModeExternal: api.EtcdExternal, store.ModeEmbedded: api.EtcdEmbedded, store.ModeAlone: api.EtcdStandalone,
 }
 
 // Status needs neither etcd nor the loop.

@@ -44,7 +44,7 @@ var configKind = tableOf([]key[Config]{
 	field("control_socket", pathKind, func(c *Config) *string { return &c.ControlSocket },
 		"The Unix socket that `vipctl` uses.").or(DefaultSocket).with(perHost | needsRestart),
 	field("state_dir", pathKind, func(c *Config) *string { return &c.StateDir },
-		"Holds what must outlast a restart, including the data of the etcd inside vipd.").or(DefaultStateDir).with(perHost | needsRestart),
+		"Holds what must outlast a restart, including the data of the embedded etcd.").or(DefaultStateDir).with(perHost | needsRestart),
 	field("http", word("host:port", parseListen), func(c *Config) *string { return &c.HTTP },
 		"Serves `/metrics`, `/healthz`, `/status` and `/vip/NAME`, read-only and without authentication.").unset("off").with(perHost | needsRestart),
 	field("log_level", levelKind, func(c *Config) *slog.Level { return &c.LogLevel },
@@ -53,7 +53,7 @@ var configKind = tableOf([]key[Config]{
 		"The form of log lines.").or("text").with(perHost | needsRestart),
 
 	field("etcd", inline(etcdKind), func(c *Config) *Etcd { return &c.Etcd },
-		"Where etcd is. With neither `endpoints` nor `members`, vipd stands alone on an etcd inside itself that opens no port.").
+		"Where etcd is. With neither `endpoints` nor `members`, vipd stands alone on an embedded etcd that opens no port.").
 		or(emptyTable).with(needsRestart),
 	field("vip", namedOf(vipKind), func(c *Config) *map[string]*VIP { return &c.VIPs },
 		"A group of addresses that move together. It takes one of `addresses`, `resolve`, `dhcp` and `pool`.").or(emptyTable),

@@ -13,7 +13,7 @@ import (
 // Ports that an address without one gets.
 const (
 	etcdPort   = 2379
-	MemberPort = 9477 // for the clients of the etcd inside vipd; its peers use the next
+	MemberPort = 9477 // for the clients of the embedded etcd; its peers use the next
 )
 
 var etcdKind = tableOf([]key[Etcd]{
@@ -34,7 +34,7 @@ var etcdKind = tableOf([]key[Etcd]{
 		"Holds that user's password.").with(perHost),
 	field("members", namedOf(word("IP address", parseMember)).called("table of addresses by node"),
 		func(e *Etcd) *map[string]netip.AddrPort { return &e.Members },
-		"Instead of `endpoints`: these nodes run etcd inside vipd, and any others use it. Each listens on TCP 9477, or the port given, and on the next. Two members are refused."),
+		"Instead of `endpoints`: these nodes run embedded etcd, and any others use it. Each listens on TCP 9477, or the port given, and on the next. Two members are refused."),
 	field("secret_file", pathKind, func(e *Etcd) *string { return &e.SecretFile },
 		"With `members`: 32 bytes or more, the same on every node. etcd's mutual TLS is derived from it.").with(perHost),
 }, finishEtcd)

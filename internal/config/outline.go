@@ -27,11 +27,11 @@ var (
 // limits, and copies the text without what would stop the library needlessly:
 // comments in another encoding, unusual spaces, True for true.
 type outliner struct {
-	rest      string
-	line      int
-	addresses int
-	strangers strangers
-	out       strings.Builder
+	rest        string
+	line        int
+	addresses   int
+	unknownKeys unknownKeys
+	out         strings.Builder
 }
 
 // cleaned returns the text for the library. After errSyntax it ends a little
@@ -141,7 +141,7 @@ func (o *outliner) add(parent *value, key string) (*value, error) {
 	if o.addresses > MaxAddresses || len(parent.items) >= MaxAddresses && foldKey(parent.key) == "vip" {
 		return nil, errTooManyAddresses
 	}
-	if err := o.strangers.entry(parent, key, o.line); err != nil {
+	if err := o.unknownKeys.entry(parent, key, o.line); err != nil {
 		return nil, err
 	}
 	depth := 0
@@ -178,7 +178,7 @@ func (o *outliner) value(v *value) error {
 		})
 	}
 	v.shape = scalar
-	if err := o.strangers.scalar(v); err != nil {
+	if err := o.unknownKeys.scalar(v); err != nil {
 		return err
 	}
 	if o.atQuote() {

@@ -41,7 +41,7 @@ func (c *cli) etcd() *cobra.Command {
 	})
 	add := c.takes(&cobra.Command{
 		Use:   "add NODE",
-		Short: "Let a node join the etcd inside vipd",
+		Short: "Let a node join the embedded etcd",
 		Long: `Add NODE, at the address that [etcd] members gives it in this node's file.
 To replace a dead member, remove it first.`,
 		Example: "  vipctl etcd remove lb3\n  vipctl etcd add lb3",
@@ -53,11 +53,11 @@ To replace a dead member, remove it first.`,
 	}, nodeNames)
 	remove := c.takes(&cobra.Command{
 		Use:   "remove NODE",
-		Short: "Remove a member from the etcd inside vipd",
+		Short: "Remove a member from the embedded etcd",
 		RunE: func(cmd *cobra.Command, args []string) error {
 			node := name(args[0])
 			return run(cmd, c, api.OpRemoveEtcdMember, api.NodeRequest{Node: node}, say("%s is removed from etcd.", node))
 		},
 	}, nodeNames)
-	return group("etcd", "List or replace members of the etcd inside vipd", list, add, remove)
+	return group("etcd", "List or replace members of the embedded etcd", list, add, remove)
 }

@@ -10,7 +10,7 @@ type jobKind int
 const (
 	acquire jobKind = iota // record what is owed, run before_announce, run on_acquire
 	amend                  // record what is owed
-	release                // run on_release, strike the record
+	release                // run on_release, remove the record
 )
 
 type job struct {

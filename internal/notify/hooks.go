@@ -29,7 +29,7 @@ type HookOptions struct {
 // Hooks runs each VIP's hooks one at a time and in order. No method but Run blocks.
 type Hooks struct {
 	opts     HookOptions
-	owed     ledger
+	owed     owedDir
 	warnings warnings
 	workers  sync.WaitGroup
 
@@ -50,7 +50,7 @@ type queue struct {
 
 // NewHooks returns Hooks with nothing queued.
 func NewHooks(opts HookOptions) *Hooks {
-	return &Hooks{opts: opts, owed: ledgerIn(opts.StateDir), queues: map[string]*queue{}}
+	return &Hooks{opts: opts, owed: owedDirIn(opts.StateDir), queues: map[string]*queue{}}
 }
 
 // Acquired queues before_announce and on_acquire. For a VIP that is held
@@ -69,7 +69,7 @@ func (h *Hooks) Acquired(e Event) {
 		if hasHooks(e.VIP) {
 			h.push(q, job{acquire, e, q.hold})
 		}
-	case len(e.VIP.OnRelease)+len(before.VIP.OnRelease) > 0 && !reflect.DeepEqual(debtFor(before), debtFor(e)):
+	case len(e.VIP.OnRelease)+len(before.VIP.OnRelease) > 0 && !reflect.DeepEqual(owedFor(before), owedFor(e)):
 		h.push(q, job{amend, e, q.hold})
 	}
 }
@@ -110,11 +110,11 @@ func (h *Hooks) Warnings() []diag.Warning {
 func (h *Hooks) Run(ctx context.Context) error {
 	work, abort := context.WithCancel(context.WithoutCancel(ctx))
 	defer abort()
-	debts, err := h.owed.list()
+	releases, err := h.owed.list()
 	h.warn("", diag.HookRecord, "reading the hooks still owed", err)
 
 	h.mu.Lock()
-	for _, e := range debts {
+	for _, e := range releases {
 		q := h.queue(e.VIP.Name)
 		q.jobs = slices.Insert(q.jobs, 0, job{kind: release, event: e})
 	}
@@ -168,7 +168,7 @@ func (h *Hooks) serve(ctx context.Context, name string, q *queue) {
 		}
 		if j.kind == release {
 			if h.run(ctx, onRelease, j.event); ctx.Err() == nil {
-				h.warn(name, diag.HookRecord, "recording on_release", h.owed.strike(name))
+				h.warn(name, diag.HookRecord, "recording on_release", h.owed.remove(name))
 			}
 			continue
 		}

@@ -231,7 +231,7 @@ func TestNextStartRunsWhatIsOwedFirst(t *testing.T) {
 func TestUnusableRecordsAreReportedAndLeft(t *testing.T) {
 	d := newWorkDir(t)
 	for _, vip := range []string{"good", "shared", "foreign"} {
-		testkit.Must(t, ledgerIn(d.path).record(d.event(vip, 1)))
+		testkit.Must(t, owedDirIn(d.path).record(d.event(vip, 1)))
 	}
 	testkit.Must(t, os.Chmod(d.file("on-release/shared.json"), 0o666))
 	if os.Chown(d.file("on-release/foreign.json"), 12345, 12345) != nil { // only root can

@@ -26,8 +26,8 @@ import (
 const ReasonUncleanStop = "unclean-stop"
 
 const (
-	debtVersion = 1
-	maxDebtSize = 4 << 20
+	owedVersion = 1
+	maxOwedSize = 4 << 20
 	maxOwedRuns = 32 // hooks that RunOwed runs together
 )
 
@@ -35,11 +35,11 @@ const (
 // no configuration. Call it only when no daemon uses the directory. A hook that
 // fails is logged and not run again; the error is for records that cannot be used.
 func RunOwed(ctx context.Context, stateDir string, log *slog.Logger) error {
-	owed := ledgerIn(stateDir)
-	debts, unreadable := owed.list()
+	owed := owedDirIn(stateDir)
+	releases, unreadable := owed.list()
 	var group errgroup.Group
 	group.SetLimit(maxOwedRuns)
-	for _, e := range debts {
+	for _, e := range releases {
 		group.Go(func() error {
 			switch err := runHook(ctx, onRelease, e); {
 			case ctx.Err() != nil:
@@ -49,14 +49,14 @@ func RunOwed(ctx context.Context, stateDir string, log *slog.Logger) error {
 			default:
 				log.Info("ran the on_release still owed", "vip", e.VIP.Name)
 			}
-			return owed.strike(e.VIP.Name)
+			return owed.remove(e.VIP.Name)
 		})
 	}
 	return errors.Join(unreadable, group.Wait())
 }
 
-// debt is all that is needed to run an on_release without the configuration.
-type debt struct {
+// owedRelease is all that is needed to run an on_release without the configuration.
+type owedRelease struct {
 	V         int           `json:"v"`
 	VIP       string        `json:"vip"`
 	Node      string        `json:"node"`
@@ -66,41 +66,41 @@ type debt struct {
 	Timeout   time.Duration `json:"timeout_ns"`
 }
 
-func debtFor(e Event) debt {
-	return debt{debtVersion, e.VIP.Name, e.Node, e.Addresses, e.Term, e.VIP.OnRelease, e.VIP.HookTimeout}
+func owedFor(e Event) owedRelease {
+	return owedRelease{owedVersion, e.VIP.Name, e.Node, e.Addresses, e.Term, e.VIP.OnRelease, e.VIP.HookTimeout}
 }
 
-func (d debt) event() Event {
+func (d owedRelease) event() Event {
 	vip := &config.VIP{Name: d.VIP, OnRelease: d.Command, HookTimeout: d.Timeout}
 	return Event{VIP: vip, Node: d.Node, Addresses: d.Addresses, Term: d.Term, Reason: ReasonUncleanStop}
 }
 
-// ledger is a directory with a file for each on_release owed.
-type ledger string
+// owedDir is a directory with a file for each on_release owed.
+type owedDir string
 
-func ledgerIn(stateDir string) ledger { return ledger(filepath.Join(stateDir, "on-release")) }
+func owedDirIn(stateDir string) owedDir { return owedDir(filepath.Join(stateDir, "on-release")) }
 
-func (l ledger) path(vip string) string {
-	return filepath.Join(string(l), url.PathEscape(vip)+".json")
+func (dir owedDir) path(vip string) string {
+	return filepath.Join(string(dir), url.PathEscape(vip)+".json")
 }
 
 // record notes what e's release will owe.
-func (l ledger) record(e Event) error {
+func (dir owedDir) record(e Event) error {
 	if len(e.VIP.OnRelease) == 0 {
-		return l.strike(e.VIP.Name)
+		return dir.remove(e.VIP.Name)
 	}
-	data, err := json.Marshal(debtFor(e))
+	data, err := json.Marshal(owedFor(e))
 	if err != nil {
 		return err
 	}
-	return statefile.Write(l.path(e.VIP.Name), data)
+	return statefile.Write(dir.path(e.VIP.Name), data)
 }
 
-func (l ledger) strike(vip string) error { return statefile.Remove(l.path(vip)) }
+func (dir owedDir) remove(vip string) error { return statefile.Remove(dir.path(vip)) }
 
 // list returns the releases owed, and an error for the records that it left alone.
-func (l ledger) list() ([]Event, error) {
-	entries, err := os.ReadDir(string(l))
+func (dir owedDir) list() ([]Event, error) {
+	entries, err := os.ReadDir(string(dir))
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, nil
 	}
@@ -109,13 +109,13 @@ func (l ledger) list() ([]Event, error) {
 		if !strings.HasSuffix(entry.Name(), ".json") {
 			continue
 		}
-		path := filepath.Join(string(l), entry.Name())
-		switch d, err := readDebt(path); {
+		path := filepath.Join(string(dir), entry.Name())
+		switch d, err := readOwed(path); {
 		case errors.Is(err, io.EOF):
 			errs = append(errs, os.Remove(path)) // power failed before the disk had it
 		case err != nil:
 			errs = append(errs, fmt.Errorf("%s: %w", path, err))
-		case l.path(d.VIP) != path:
+		case dir.path(d.VIP) != path:
 			errs = append(errs, fmt.Errorf("%s: it is a record for %q", path, d.VIP))
 		default:
 			events = append(events, d.event())
@@ -124,26 +124,26 @@ func (l ledger) list() ([]Event, error) {
 	return events, errors.Join(errs...)
 }
 
-func readDebt(path string) (debt, error) {
+func readOwed(path string) (owedRelease, error) {
 	f, err := os.OpenFile(path, os.O_RDONLY|syscall.O_NOFOLLOW|syscall.O_NONBLOCK, 0)
 	if err != nil {
-		return debt{}, err
+		return owedRelease{}, err
 	}
 	defer f.Close()
 	var stat syscall.Stat_t
 	if err := syscall.Fstat(int(f.Fd()), &stat); err != nil {
-		return debt{}, err
+		return owedRelease{}, err
 	}
 	// Otherwise `sudo vipd cleanup` would run as root whatever the daemon's user wrote here.
 	if (stat.Uid != 0 && int(stat.Uid) != os.Geteuid()) || stat.Mode&0o022 != 0 {
-		return debt{}, fmt.Errorf("another user can write it, so its command was not run; run vipd as its owner, user %d", stat.Uid)
+		return owedRelease{}, fmt.Errorf("another user can write it, so its command was not run; run vipd as its owner, user %d", stat.Uid)
 	}
-	var d debt
-	if err := json.NewDecoder(io.LimitReader(f, maxDebtSize)).Decode(&d); err != nil {
-		return debt{}, err
+	var d owedRelease
+	if err := json.NewDecoder(io.LimitReader(f, maxOwedSize)).Decode(&d); err != nil {
+		return owedRelease{}, err
 	}
-	if d.V != debtVersion {
-		return debt{}, fmt.Errorf("format version %d is not known to this vipd", d.V)
+	if d.V != owedVersion {
+		return owedRelease{}, fmt.Errorf("format version %d is not known to this vipd", d.V)
 	}
 	return d, nil
 }

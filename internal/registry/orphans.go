@@ -40,9 +40,9 @@ func (v *view) orphans(cfg *config.Config, holdable map[string]bool) map[orphan]
 	return keep
 }
 
-// An orphanage counts for how long each orphan has been one while etcd worked.
+// An orphanTimer counts for how long each orphan has been one while etcd worked.
 // During an outage nobody can tell who is alive, so the count stands still.
-type orphanage struct {
+type orphanTimer struct {
 	at      clock.Instant
 	working bool
 	waited  map[orphan]time.Duration
@@ -50,7 +50,7 @@ type orphanage struct {
 
 // step takes in the state from now on. It returns the orphans that have been
 // kept long enough, and the time until the next has; zero if there is none.
-func (o *orphanage) step(now clock.Instant, working bool, keep map[orphan]time.Duration) (due []orphan, next time.Duration) {
+func (o *orphanTimer) step(now clock.Instant, working bool, keep map[orphan]time.Duration) (due []orphan, next time.Duration) {
 	waited := make(map[orphan]time.Duration, len(keep))
 	for orphan, limit := range keep {
 		so, known := o.waited[orphan]
@@ -66,7 +66,7 @@ func (o *orphanage) step(now clock.Instant, working bool, keep map[orphan]time.D
 			next = left
 		}
 	}
-	*o = orphanage{now, working, waited}
+	*o = orphanTimer{now, working, waited}
 	slices.SortFunc(due, func(a, b orphan) int { return cmp.Compare(a.vip, b.vip) })
 	return due, next
 }

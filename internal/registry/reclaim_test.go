@@ -18,7 +18,7 @@ import (
 func TestOrphanageCountsOnlyWhileEtcdWorks(t *testing.T) {
 	t.Parallel()
 	web := map[orphan]time.Duration{{"web", 7}: time.Hour}
-	var o orphanage
+	var o orphanTimer
 	for _, step := range []struct {
 		minute  int
 		working bool

@@ -50,7 +50,7 @@ func (r *Registry) Run(ctx context.Context) error {
 // keeper is Run's own state.
 type keeper struct {
 	*Registry
-	orphanage orphanage
+	orphanTimer orphanTimer
 	// checked has the definition under which each VIP's binding was last found
 	// to fit. A binding that stops fitting later was changed by a node with
 	// another file, and changing it back would start a tug of war.
@@ -62,7 +62,7 @@ func (k *keeper) turn(ctx context.Context) (time.Duration, error) {
 	k.mu.Lock()
 	cfg, revision := k.config(), k.view.revision
 	working := k.cluster.Working && revision != 0
-	due, next := k.orphanage.step(clock.Now(), working, k.view.orphans(cfg, k.cluster.Holdable))
+	due, next := k.orphanTimer.step(clock.Now(), working, k.view.orphans(cfg, k.cluster.Holdable))
 	grants := k.grants(cfg, k.view)
 	k.mu.Unlock()
 	if !working {

@@ -25,7 +25,7 @@ type Commands struct {
 // target is the server that a command names.
 type target struct {
 	id       registry.ServerID
-	roster   roster
+	servers  serverList
 	member   member // zero if the service has no such server
 	recorded bool   // etcd has a record of it
 	drained  bool   // by a command
@@ -67,8 +67,8 @@ func (c Commands) find(ctx context.Context, req api.ServerRequest) (t target, er
 	addr := withPort(s, netip.AddrPortFrom(req.Address.Addr().Unmap(), req.Address.Port()))
 	same := func(a netip.AddrPort) bool { return withPort(s, a) == addr }
 	t.id = registry.ServerID{Service: s.Name, Address: addr, PortImplied: slices.Equal(s.Ports, []uint16{addr.Port()})}
-	t.roster, _ = newRoster(in, s)
-	t.member, _ = t.roster.find(addr)
+	t.servers, _ = newServerList(in, s)
+	t.member, _ = t.servers.find(addr)
 	t.recorded = slices.ContainsFunc(in.Runtime.Added[s.Name], func(r registry.Server) bool { return same(r.Address) })
 	t.drained = slices.ContainsFunc(in.Runtime.Drained[s.Name], same)
 	return t, nil
@@ -80,7 +80,7 @@ func (c Commands) AddServer(ctx context.Context, req api.AddServerRequest) error
 	if err != nil {
 		return err
 	}
-	if err := cmp.Or(t.declared(), t.roster.admit(t.id.Address)); err != nil {
+	if err := cmp.Or(t.declared(), t.servers.admit(t.id.Address)); err != nil {
 		return err
 	}
 	if t.member.Origin == api.FromLease {

@@ -45,13 +45,13 @@ const (
 type results func(checkKey) health.Result
 
 // health combines a member's checks: it passes when all do, and fails as soon as one does.
-func (r roster) health(m member, result results) health.Result {
+func (l serverList) health(m member, result results) health.Result {
 	var (
 		failure health.Result
 		unknown bool
 		since   time.Time
 	)
-	r.eachCheck(m, func(key checkKey, _ *config.Check) {
+	l.eachCheck(m, func(key checkKey, _ *config.Check) {
 		switch res := result(key); {
 		case !res.Known:
 			unknown = true
@@ -71,20 +71,20 @@ func (r roster) health(m member, result results) health.Result {
 }
 
 // decide works out what becomes of each of a service's servers.
-func (r roster) decide(result results) Service {
-	s := Service{Config: r.config, Addresses: r.addresses, Servers: make([]Server, len(r.members))}
+func (l serverList) decide(result results) Service {
+	s := Service{Config: l.config, Addresses: l.addresses, Servers: make([]Server, len(l.members))}
 	// A client can use only servers of its own family, so each family has its own need for backups.
 	type tally struct{ up, unknown int }
 	var v4, v6 tally
 	primaries := func(server *Server) *tally {
-		if server.Address.Addr().Is6() && !r.config.NoBalancer {
+		if server.Address.Addr().Is6() && !l.config.NoBalancer {
 			return &v6
 		}
 		return &v4
 	}
-	for i, m := range r.members {
+	for i, m := range l.members {
 		server := &s.Servers[i]
-		*server = Server{Server: m.Server, Origin: m.Origin, Drained: m.Drained, Health: r.health(m, result)}
+		*server = Server{Server: m.Server, Origin: m.Origin, Drained: m.Drained, Health: l.health(m, result)}
 		s.Checking = s.Checking || !server.Health.Known
 		switch {
 		case server.Backup || server.Drained || server.Weight == 0:
@@ -100,9 +100,9 @@ func (r roster) decide(result results) Service {
 		switch {
 		case server.Health.Known && !server.Health.Passing:
 			server.use = dead
-		case server.Drained, server.Backup && others.up >= r.config.MinHealthy:
+		case server.Drained, server.Backup && others.up >= l.config.MinHealthy:
 			server.use = unused
-		case !server.Health.Known, server.Backup && others.up+others.unknown >= r.config.MinHealthy:
+		case !server.Health.Known, server.Backup && others.up+others.unknown >= l.config.MinHealthy:
 			server.use = undecided
 		default:
 			server.use = serving

@@ -61,8 +61,8 @@ func (s *story) register(service, address string, weight uint32) {
 
 func (s *story) decide() (*view, ipvs.Table) {
 	v := &view{}
-	v.rosters, v.skipped = rosters(s.Input)
-	for _, r := range v.rosters {
+	v.lists, v.skipped = serverLists(s.Input)
+	for _, r := range v.lists {
 		v.services = append(v.services, r.decide(func(key checkKey) health.Result {
 			if verdict, ok := s.verdicts[key.server.String()]; ok {
 				return verdict
@@ -70,7 +70,7 @@ func (s *story) decide() (*view, ipvs.Table) {
 			return health.Result{Known: true, Passing: true}
 		}))
 	}
-	return v, table(v.rosters, v.services, s.Config.IPVS.Sync, map[netip.Addr]bool{s.Nodes[0].Address: true})
+	return v, table(v.lists, v.services, s.Config.IPVS.Sync, map[netip.Addr]bool{s.Nodes[0].Address: true})
 }
 
 // expect compares the table, written as lines of "LISTENER SERVER WEIGHT|dead|undecided".

@@ -48,8 +48,8 @@ type Farm struct {
 // view is the outcome of one decision. Nothing changes it afterwards.
 type view struct {
 	input    Input
-	rosters  []roster
-	services []Service // one for each roster
+	lists    []serverList
+	services []Service // one for each list
 	skipped  []string
 	heldFrom map[string]uint64 // by VIP, the first table in which it was held
 }
@@ -136,16 +136,16 @@ func (f *Farm) loop(ctx context.Context) {
 // decide brings the checks, the kernel and the view up to date.
 func (f *Farm) decide(in Input, isNew bool) {
 	old := f.latest()
-	v := &view{input: in, rosters: old.rosters, skipped: old.skipped, heldFrom: map[string]uint64{}}
+	v := &view{input: in, lists: old.lists, skipped: old.skipped, heldFrom: map[string]uint64{}}
 	if isNew {
-		v.rosters, v.skipped = rosters(in)
-		f.monitor.Set(checks(v.rosters))
+		v.lists, v.skipped = serverLists(in)
+		f.monitor.Set(checks(v.lists))
 	}
 	verdicts := f.verdicts()
-	for _, r := range v.rosters {
-		v.services = append(v.services, r.decide(verdicts))
+	for _, l := range v.lists {
+		v.services = append(v.services, l.decide(verdicts))
 	}
-	serial := f.balancer.Set(table(v.rosters, v.services, in.Config.IPVS.Sync, f.ownAddresses(v.rosters)))
+	serial := f.balancer.Set(table(v.lists, v.services, in.Config.IPVS.Sync, f.ownAddresses(v.lists)))
 	for name, vip := range in.VIPs {
 		if from, was := old.heldFrom[name]; vip.Held && was {
 			v.heldFrom[name] = from
@@ -174,8 +174,8 @@ func (f *Farm) latest() *view {
 }
 
 // ownAddresses lists this host's addresses, if any service cares.
-func (f *Farm) ownAddresses(all []roster) map[netip.Addr]bool {
-	if !slices.ContainsFunc(all, func(r roster) bool { return keepsPacket(r.config) }) {
+func (f *Farm) ownAddresses(all []serverList) map[netip.Addr]bool {
+	if !slices.ContainsFunc(all, func(l serverList) bool { return keepsPacket(l.config) }) {
 		return nil
 	}
 	addrs, err := net.InterfaceAddrs()

@@ -9,8 +9,8 @@ import (
 )
 
 func (v *view) index(service string) (int, bool) {
-	return slices.BinarySearchFunc(v.rosters, service, func(r roster, name string) int {
-		return cmp.Compare(r.config.Name, name)
+	return slices.BinarySearchFunc(v.lists, service, func(l serverList, name string) int {
+		return cmp.Compare(l.config.Name, name)
 	})
 }
 
@@ -35,7 +35,7 @@ func (v *view) unfit(vip VIP, balanced []string, applied map[string]error) (diag
 			return diag.Reason{Code: diag.IPVSUnavailable, Text: fmt.Sprintf("cannot balance service %s: %v", name, err)}, true
 		}
 		i, known := v.index(name)
-		if !known || !tried && v.rosters[i].inKernel() && len(v.rosters[i].addresses) > 0 ||
+		if !known || !tried && v.lists[i].inKernel() && len(v.lists[i].addresses) > 0 ||
 			v.services[i].Checking && v.services[i].Usable == 0 {
 			starting = name
 		}

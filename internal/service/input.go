@@ -62,17 +62,17 @@ func (in Input) released() Input {
 	return in
 }
 
-// stance is what this node is to a service.
-type stance uint8
+// role is what this node is to a service.
+type role uint8
 
 const (
-	barred  stance = iota // it may not hold the VIP
-	standby               // it may, and does not
-	active                // it holds the VIP, or the address is fixed
+	ineligible role = iota // it may not hold the VIP
+	standby                // it may, and does not
+	active                 // it holds the VIP, or the address is fixed
 )
 
-// place returns a service's addresses and this node's stance towards it.
-func (in Input) place(s *config.Service) ([]netip.Addr, stance) {
+// place returns a service's addresses and this node's role in it.
+func (in Input) place(s *config.Service) ([]netip.Addr, role) {
 	if s.VIP == "" {
 		if !s.Address.IsValid() {
 			return nil, active
@@ -83,7 +83,7 @@ func (in Input) place(s *config.Service) ([]netip.Addr, stance) {
 	case vip.Held:
 		return vip.Addresses, active
 	case !known, len(vip.Config.Nodes) > 0 && !slices.Contains(vip.Config.Nodes, in.Config.Node):
-		return vip.Addresses, barred
+		return vip.Addresses, ineligible
 	default:
 		return vip.Addresses, standby
 	}

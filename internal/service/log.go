@@ -6,9 +6,9 @@ import (
 )
 
 // logChanges reports what differs between two views. Checks log for themselves.
-func logChanges(log *slog.Logger, old, now *view, newRosters bool) {
+func logChanges(log *slog.Logger, old, now *view, newLists bool) {
 	for _, why := range now.skipped {
-		if newRosters && !slices.Contains(old.skipped, why) {
+		if newLists && !slices.Contains(old.skipped, why) {
 			log.Warn("server record skipped", "why", why)
 		}
 	}
@@ -18,8 +18,8 @@ func logChanges(log *slog.Logger, old, now *view, newRosters bool) {
 			continue
 		}
 		log := log.With("service", s.Config.Name)
-		if newRosters && !old.rosters[j].partial {
-			logMembers(log, old.rosters[j], now.rosters[i])
+		if newLists && !old.lists[j].partial {
+			logMembers(log, old.lists[j], now.lists[i])
 		}
 		was := old.services[j]
 		switch {
@@ -34,7 +34,7 @@ func logChanges(log *slog.Logger, old, now *view, newRosters bool) {
 	}
 }
 
-func logMembers(log *slog.Logger, old, now roster) {
+func logMembers(log *slog.Logger, old, now serverList) {
 	for _, m := range now.members {
 		switch was, found := old.find(m.Address); {
 		case !found:

@@ -27,29 +27,29 @@ func (f *Farm) Current() bool {
 // afresh, which takes time in proportion to the servers.
 func (f *Farm) Status() []api.Service {
 	v, applied := f.latest(), f.balancer.Status().Services
-	working := func(r roster) bool {
-		err, tried := applied[r.config.Name]
+	working := func(l serverList) bool {
+		err, tried := applied[l.config.Name]
 		return tried && err == nil
 	}
 	var keys []ipvs.Key
-	for _, r := range v.rosters {
-		if working(r) {
-			keys = append(keys, r.keys()...)
+	for _, l := range v.lists {
+		if working(l) {
+			keys = append(keys, l.keys()...)
 		}
 	}
 	counters, _ := ipvs.ReadCounters(keys) // the balancer meets the same fault, and reports it
-	list, verdicts := make([]api.Service, len(v.rosters)), f.verdicts()
-	for i, r := range v.rosters {
+	list, verdicts := make([]api.Service, len(v.lists)), f.verdicts()
+	for i, l := range v.lists {
 		// Decided again, because a failing check's reason changes unannounced.
-		list[i] = r.status(r.decide(verdicts), counters)
-		list[i].Active = r.stance == active && working(r)
+		list[i] = l.status(l.decide(verdicts), counters)
+		list[i].Active = l.role == active && working(l)
 	}
 	return list
 }
 
 // status sums each server's figures over the service's listeners.
-func (r roster) status(s Service, counters map[ipvs.Key]map[netip.AddrPort]ipvs.Counters) api.Service {
-	out := api.Service{Name: r.config.Name, VIP: r.config.VIP, Protocol: string(r.config.Protocol), Healthy: s.Up()}
+func (l serverList) status(s Service, counters map[ipvs.Key]map[netip.AddrPort]ipvs.Counters) api.Service {
+	out := api.Service{Name: l.config.Name, VIP: l.config.VIP, Protocol: string(l.config.Protocol), Healthy: s.Up()}
 	index := make(map[netip.AddrPort]int, len(s.Servers))
 	for i, server := range s.Servers {
 		index[server.Address] = i
@@ -59,7 +59,7 @@ func (r roster) status(s Service, counters map[ipvs.Key]map[netip.AddrPort]ipvs.
 			Weight: server.Weight, Drained: server.Drained, Backup: server.Backup,
 		})
 	}
-	for _, key := range r.keys() {
+	for _, key := range l.keys() {
 		out.Listens = append(out.Listens, key.String())
 		for _, addr := range slices.SortedFunc(maps.Keys(counters[key]), netip.AddrPort.Compare) {
 			i, found := index[addr]
@@ -102,10 +102,10 @@ func (f *Farm) Warnings() (list []diag.Warning) {
 			list = append(list, w)
 		}
 	}
-	if i := slices.IndexFunc(v.rosters, func(r roster) bool { return r.lacksSelf }); i >= 0 {
+	if i := slices.IndexFunc(v.lists, func(l serverList) bool { return l.lacksSelf }); i >= 0 {
 		list = append(list, diag.Warning{
 			Code: diag.NodeAddressUnknown, Fix: "set peer_address",
-			Message: fmt.Sprintf("this node has no address to be a server of service %s at", v.rosters[i].config.Name),
+			Message: fmt.Sprintf("this node has no address to be a server of service %s at", v.lists[i].config.Name),
 		})
 	}
 	for _, why := range v.skipped {

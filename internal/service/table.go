@@ -10,58 +10,58 @@ import (
 )
 
 // keys returns where a service listens.
-func (r roster) keys() (keys []ipvs.Key) {
-	for _, addr := range r.addresses {
-		if mark := r.config.FWMark; mark != 0 {
+func (l serverList) keys() (keys []ipvs.Key) {
+	for _, addr := range l.addresses {
+		if mark := l.config.FWMark; mark != 0 {
 			if key := ipvs.MarkKey(mark, addr); !slices.Contains(keys, key) {
 				keys = append(keys, key)
 			}
 		}
-		for _, port := range r.config.Ports {
-			keys = append(keys, ipvs.Key{Protocol: r.config.Protocol, Address: netip.AddrPortFrom(addr, port)})
+		for _, port := range l.config.Ports {
+			keys = append(keys, ipvs.Key{Protocol: l.config.Protocol, Address: netip.AddrPortFrom(addr, port)})
 		}
 	}
 	return keys
 }
 
 // inKernel reports whether this node keeps the service in IPVS.
-func (r roster) inKernel() bool { return !r.config.NoBalancer && r.stance != barred }
+func (l serverList) inKernel() bool { return !l.config.NoBalancer && l.role != ineligible }
 
 // behind returns a server's address in one of its service's listeners, if it is in that one.
 func behind(key ipvs.Key, server netip.AddrPort) (netip.AddrPort, bool) {
 	return netip.AddrPortFrom(server.Addr(), cmp.Or(server.Port(), key.Address.Port())), server.Addr().Is6() == key.Is6()
 }
 
-// table turns decisions, one for each roster, into what the kernel should
+// table turns decisions, one for each list, into what the kernel should
 // have. own holds this host's addresses.
-func table(all []roster, decided []Service, sync *config.Sync, own map[netip.Addr]bool) ipvs.Table {
+func table(all []serverList, decided []Service, sync *config.Sync, own map[netip.Addr]bool) ipvs.Table {
 	t := ipvs.Table{Services: map[ipvs.Key]ipvs.Service{}}
-	for i, r := range all {
+	for i, l := range all {
 		// A node that is sent packets addressed to a VIP must take them in whether
 		// it holds or not, and unless it holds must never balance them again.
 		servesItself := func(v6 bool) bool {
-			return keepsPacket(r.config) && r.config.VIP != "" && slices.ContainsFunc(r.members, func(m member) bool {
+			return keepsPacket(l.config) && l.config.VIP != "" && slices.ContainsFunc(l.members, func(m member) bool {
 				return own[m.Address.Addr()] && m.Address.Addr().Is6() == v6
 			})
 		}
-		for _, addr := range r.addresses {
+		for _, addr := range l.addresses {
 			if servesItself(addr.Is6()) {
 				t.Local = append(t.Local, addr)
 			}
 		}
-		if !r.inKernel() {
+		if !l.inKernel() {
 			continue
 		}
-		for _, key := range r.keys() {
+		for _, key := range l.keys() {
 			service := ipvs.Service{
-				Config: r.config, Partial: r.partial, Passive: r.stance == standby && servesItself(key.Is6()),
+				Config: l.config, Partial: l.partial, Passive: l.role == standby && servesItself(key.Is6()),
 			}
 			service.Servers = kernelServers(key, decided[i].Servers, service.Passive, own)
 			t.Services[key] = service
 			if sync != nil {
 				t.Sync.Sync = *sync
-				t.Sync.Master = t.Sync.Master || r.stance == active
-				t.Sync.Backup = t.Sync.Backup || r.stance == standby || r.config.VIP == ""
+				t.Sync.Master = t.Sync.Master || l.role == active
+				t.Sync.Backup = t.Sync.Backup || l.role == standby || l.config.VIP == ""
 			}
 		}
 	}

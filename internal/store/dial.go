@@ -32,10 +32,10 @@ type endpoint struct {
 	tls     func() (*tls.Config, error) // nil: no TLS
 
 	// Guarded by router.mu.
-	link    *link      // nil while not connected
-	problem string     // why it does not work, in plain words
-	logged  []string   // the problems logged since it last worked
-	source  netip.Addr // our end of its latest connection
+	conn    *memberConn // nil while not connected
+	problem string      // why it does not work, in plain words
+	logged  []string    // the problems logged since it last worked
+	source  netip.Addr  // our end of its latest connection
 }
 
 // connect returns a connection that is ready for HTTP/2.

@@ -11,8 +11,8 @@ const PageSize = pageSize
 
 // Next names the endpoint that the next call goes to first.
 func (s *Store) Next() string {
-	links, _, _ := s.router.usable()
-	return links[0].endpoint.name
+	conns, _, _ := s.router.usable()
+	return conns[0].endpoint.name
 }
 
 // Judge returns the warnings that follow from a status at some time.

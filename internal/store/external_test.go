@@ -115,7 +115,7 @@ func TestOutage(t *testing.T) {
 	etcd.Up()
 	m := follow(t, s)
 	session := must(concurrency.NewSession(s.Client(), concurrency.WithTTL(60)))
-	lab.Eventually(t, "a survey", func() error {
+	lab.Eventually(t, "etcd's description of itself", func() error {
 		if st := s.Status(); st.Leader != "etcd1" || st.Members != 1 || !strings.HasPrefix(st.Version, "3.") || st.Latency == 0 {
 			return fmt.Errorf("%+v", st)
 		}

@@ -87,17 +87,17 @@ func (s *Store) noteRefusal(keys span, err error) {
 	}
 }
 
-// list reads all the keys at one revision. It also returns the links that were
+// list reads all the keys at one revision. It also returns the connections that were
 // up before it began: any of them that lives on has the same history.
-func (r *router) list(ctx context.Context, keys span) (record.Update, []*link, error) {
+func (r *router) list(ctx context.Context, keys span) (record.Update, []*memberConn, error) {
 	if _, err := r.pick(ctx); err != nil {
 		return record.Update{}, nil, err
 	}
 	trusted, _, _ := r.usable()
-	snapshot, l, err := hedge(ctx, r, func(ctx context.Context, l *link) (record.Update, error) {
+	snapshot, mc, err := hedge(ctx, r, func(ctx context.Context, mc *memberConn) (record.Update, error) {
 		u := record.Update{Snapshot: true}
 		for from := []byte(keys.key); ; {
-			page, err := pb.NewKVClient(l).Range(ctx, &pb.RangeRequest{Key: from, RangeEnd: []byte(keys.end), Limit: pageSize, Revision: u.Revision})
+			page, err := pb.NewKVClient(mc).Range(ctx, &pb.RangeRequest{Key: from, RangeEnd: []byte(keys.end), Limit: pageSize, Revision: u.Revision})
 			if err != nil {
 				return u, err
 			}
@@ -116,5 +116,5 @@ func (r *router) list(ctx context.Context, keys span) (record.Update, []*link, e
 	if errors.Is(rpctypes.Error(err), rpctypes.ErrCompacted) {
 		err = listAgain("compacted between two pages")
 	}
-	return snapshot, append(trusted, l), err
+	return snapshot, append(trusted, mc), err
 }

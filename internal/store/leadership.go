@@ -32,7 +32,7 @@ func (a *avoidance) has(node string) bool {
 	return slices.Contains(a.nodes, node)
 }
 
-// AvoidLeading names the nodes that hold VIPs. The etcd inside keeps its
+// AvoidLeading names the nodes that hold VIPs. The embedded etcd keeps its
 // leadership off them while another member works, so that a holder's death does
 // not also cost an election. It does not block, and does nothing in other modes.
 func (s *Store) AvoidLeading(nodes []string) {
@@ -71,15 +71,15 @@ func (s *Store) steerLeadership(ctx context.Context) {
 // handOver passes the leadership to a member that answers now, and reports
 // whether it found one to try. Only a node that is stopping picks a holder.
 func (s *Store) handOver(ctx context.Context, stopping bool) bool {
-	links, healthy, _ := s.router.usable()
-	var free, holders []*link
-	for _, l := range links[:healthy] {
+	conns, healthy, _ := s.router.usable()
+	var free, holders []*memberConn
+	for _, mc := range conns[:healthy] {
 		switch {
-		case l.endpoint.local:
-		case !s.avoid.has(l.endpoint.name):
-			free = append(free, l)
+		case mc.endpoint.local:
+		case !s.avoid.has(mc.endpoint.name):
+			free = append(free, mc)
 		case stopping:
-			holders = append(holders, l)
+			holders = append(holders, mc)
 		}
 	}
 	why := "this node holds a VIP"
@@ -88,18 +88,18 @@ func (s *Store) handOver(ctx context.Context, stopping bool) bool {
 	}
 	ctx, cancel := context.WithTimeout(ctx, handOverTimeout)
 	defer cancel()
-	for _, l := range append(free, holders...) {
-		// etcd takes no writes while it waits for the heir, so it must be alive.
-		asking, cancel := context.WithTimeout(ctx, 2*patience)
-		reply, err := probe(asking, l)
+	for _, mc := range append(free, holders...) {
+		// etcd takes no writes while it waits for the successor, so it must be alive.
+		asking, cancel := context.WithTimeout(ctx, 2*maxLag)
+		reply, err := probe(asking, mc)
 		cancel()
 		if err != nil {
 			continue
 		}
 		if err := s.member.HandOver(ctx, reply.Header.MemberId); err != nil {
-			s.opts.Log.Warn("could not hand etcd's leadership on", "to", l.endpoint.name, "why", err)
+			s.opts.Log.Warn("could not hand etcd's leadership on", "to", mc.endpoint.name, "why", err)
 		} else {
-			s.opts.Log.Info("handed etcd's leadership on", "to", l.endpoint.name, "why", why)
+			s.opts.Log.Info("handed etcd's leadership on", "to", mc.endpoint.name, "why", why)
 		}
 		return true
 	}

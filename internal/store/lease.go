@@ -50,19 +50,19 @@ func (ls *lessor) KeepAlive(ctx context.Context, id clientv3.LeaseID) (<-chan *c
 
 // KeepAliveOnce renews a lease through whichever member answers first.
 func (ls *lessor) KeepAliveOnce(ctx context.Context, id clientv3.LeaseID) (*clientv3.LeaseKeepAliveResponse, error) {
-	reply, _, err := hedge(ctx, ls.router, func(ctx context.Context, l *link) (*pb.LeaseKeepAliveResponse, error) {
+	reply, _, err := hedge(ctx, ls.router, func(ctx context.Context, mc *memberConn) (*pb.LeaseKeepAliveResponse, error) {
 		ctx, cancel := context.WithTimeout(ctx, renewTimeout)
 		defer cancel()
-		reply, err := renew(ctx, l, id)
+		reply, err := renew(ctx, mc, id)
 		if err != nil || reply.TTL > 0 {
 			return reply, err
 		}
 		// Renewals bypass raft, so a deposed leader may deny a lease that it has
 		// never heard of. Only a member that is up to date is believed.
-		if _, err := probe(ctx, l); err != nil {
+		if _, err := probe(ctx, mc); err != nil {
 			return nil, err
 		}
-		return renew(ctx, l, id)
+		return renew(ctx, mc, id)
 	})
 	if err != nil {
 		return nil, clientv3.ContextError(ctx, err)
@@ -73,15 +73,15 @@ func (ls *lessor) KeepAliveOnce(ctx context.Context, id clientv3.LeaseID) (*clie
 	return &clientv3.LeaseKeepAliveResponse{ResponseHeader: reply.Header, ID: id, TTL: reply.TTL}, nil
 }
 
-func renew(ctx context.Context, l *link, id clientv3.LeaseID) (*pb.LeaseKeepAliveResponse, error) {
-	s, err := pb.NewLeaseClient(l).LeaseKeepAlive(ctx)
+func renew(ctx context.Context, mc *memberConn, id clientv3.LeaseID) (*pb.LeaseKeepAliveResponse, error) {
+	s, err := pb.NewLeaseClient(mc).LeaseKeepAlive(ctx)
 	if err != nil {
 		return nil, err
 	}
 	_ = s.Send(&pb.LeaseKeepAliveRequest{ID: int64(id)}) // Recv has the reason
 	reply, err := s.Recv()
 	if errors.Is(err, io.EOF) {
-		err = l.unavailable("no answer to a renewal")
+		err = mc.unavailable("no answer to a renewal")
 	}
 	return reply, err
 }

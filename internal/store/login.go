@@ -24,7 +24,7 @@ const (
 	loginPause = 2 * time.Second
 )
 
-// A login is the outcome of offering the password on one link.
+// A login is the outcome of offering the password on one connection.
 type login struct {
 	needed  bool // there is no usable token
 	token   string
@@ -33,15 +33,15 @@ type login struct {
 	refusal error
 }
 
-// authorize adds the link's token to ctx, after logging in if need be.
-func (l *link) authorize(ctx context.Context) (context.Context, *login, error) {
-	current := l.login.Load()
+// authorize adds the connection's token to ctx, after logging in if need be.
+func (mc *memberConn) authorize(ctx context.Context) (context.Context, *login, error) {
+	current := mc.login.Load()
 	if current.needed {
 		if current.refusal != nil && time.Since(current.at) < loginPause {
 			return nil, nil, current.refusal
 		}
 		var err error
-		if current, err = l.logIn(ctx); err != nil {
+		if current, err = mc.logIn(ctx); err != nil {
 			return nil, nil, err
 		}
 	}
@@ -51,16 +51,16 @@ func (l *link) authorize(ctx context.Context) (context.Context, *login, error) {
 	return ctx, current, nil
 }
 
-func (l *link) logIn(ctx context.Context) (*login, error) {
-	return share(ctx, l, "login", loginTimeout, func(ctx context.Context) (*login, error) {
-		etcd := l.router.opts.Etcd
+func (mc *memberConn) logIn(ctx context.Context) (*login, error) {
+	return share(ctx, mc, "login", loginTimeout, func(ctx context.Context) (*login, error) {
+		etcd := mc.router.opts.Etcd
 		password, err := config.ReadSecret(etcd.PasswordFile)
 		if err != nil {
 			return nil, fmt.Errorf("etcd.password_file: %w", err)
 		}
 		// Straight on the connection, with no token: etcd 3.4 refuses even this
 		// call if it carries an expired one.
-		reply, err := pb.NewAuthClient(l.conn).Authenticate(ctx, &pb.AuthenticateRequest{Name: etcd.Username, Password: string(password)})
+		reply, err := pb.NewAuthClient(mc.rpc).Authenticate(ctx, &pb.AuthenticateRequest{Name: etcd.Username, Password: string(password)})
 		next := &login{token: reply.GetToken(), at: time.Now()}
 		switch {
 		case err == nil:
@@ -69,30 +69,30 @@ func (l *link) logIn(ctx context.Context) (*login, error) {
 			}
 		case errors.Is(rpctypes.Error(err), rpctypes.ErrAuthNotEnabled):
 		case errors.Is(rpctypes.Error(err), rpctypes.ErrAuthFailed):
-			l.login.Store(&login{needed: true, at: next.at, refusal: err})
+			mc.login.Store(&login{needed: true, at: next.at, refusal: err})
 			return nil, err
 		default:
 			return nil, err
 		}
-		l.login.Store(next)
+		mc.login.Store(next)
 		return next, nil
 	})
 }
 
 // renewLogin replaces a token ahead of its expiry, so that no call waits for that.
-func (l *link) renewLogin() {
-	if at := l.login.Load().renewAt; !at.IsZero() && time.Now().After(at) {
-		_, _ = l.logIn(l.ctx) // the old token serves until the next try
+func (mc *memberConn) renewLogin() {
+	if at := mc.login.Load().renewAt; !at.IsZero() && time.Now().After(at) {
+		_, _ = mc.logIn(mc.ctx) // the old token serves until the next try
 	}
 }
 
 // expire discards a token that etcd refused, and reports whether there is a
 // password to get another with.
-func (l *link) expire(old *login) bool {
-	if l.router.opts.Etcd.Username == "" {
+func (mc *memberConn) expire(old *login) bool {
+	if mc.router.opts.Etcd.Username == "" {
 		return false
 	}
-	l.login.CompareAndSwap(old, &login{needed: true})
+	mc.login.CompareAndSwap(old, &login{needed: true})
 	return true
 }
 
@@ -127,26 +127,26 @@ func isStaleToken(message string) bool {
 type stream struct {
 	grpc.ClientStream
 	ctx   context.Context
-	link  *link
+	conn  *memberConn
 	login *login
 }
 
 func (s *stream) RecvMsg(m any) error {
 	err := s.ClientStream.RecvMsg(m)
 	if err != nil {
-		if isStaleToken(err.Error()) && s.link.expire(s.login) {
-			return s.link.unavailable("the token has expired")
+		if isStaleToken(err.Error()) && s.conn.expire(s.login) {
+			return s.conn.unavailable("the token has expired")
 		}
 		if errors.Is(rpctypes.Error(err), rpctypes.ErrNoLeader) {
-			return s.link.unavailable(noQuorum) // etcd's watcher would give up on ErrNoLeader
+			return s.conn.unavailable(noQuorum) // etcd's watcher would give up on ErrNoLeader
 		}
-		return s.link.translate(s.ctx, err)
+		return s.conn.translate(s.ctx, err)
 	}
 	if watch, ok := m.(*pb.WatchResponse); ok && watch.Created && watch.Canceled {
 		// etcd 3.4 says "permission denied" for an expired token too.
 		doubtful := strings.Contains(watch.CancelReason, "permission denied") && time.Since(s.login.at) > time.Second/2
-		if (doubtful || isStaleToken(watch.CancelReason)) && s.link.expire(s.login) {
-			return s.link.unavailable("the token has expired")
+		if (doubtful || isStaleToken(watch.CancelReason)) && s.conn.expire(s.login) {
+			return s.conn.unavailable("the token has expired")
 		}
 	}
 	return nil

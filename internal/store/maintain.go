@@ -22,7 +22,7 @@ const (
 	refusedPause = time.Second
 )
 
-// period is the time between probes, and the time allowed for one. A dead link
+// period is the time between probes, and the time allowed for one. A dead connection
 // is dropped after three: one to the next probe, and one for each of its steps.
 func (r *router) period() time.Duration { return r.opts.Etcd.TTL / 4 }
 
@@ -44,69 +44,69 @@ func (r *router) maintain(ctx context.Context, e *endpoint) {
 	}
 }
 
-// serve makes one link and looks after it, and returns why it ended.
+// serve makes one connection and looks after it, and returns why it ended.
 func (r *router) serve(ctx context.Context, e *endpoint) error {
 	conn, err := e.connect(ctx)
 	if err != nil {
 		return err
 	}
-	l, err := newLink(ctx, r, e, conn)
+	mc, err := newMemberConn(ctx, r, e, conn)
 	if err != nil {
 		return err
 	}
-	defer l.close()
+	defer mc.close()
 	r.mu.Lock()
-	e.link = l
+	e.conn = mc
 	if source, ok := conn.LocalAddr().(*net.TCPAddr); ok {
 		e.source = source.AddrPort().Addr().Unmap()
 	}
 	r.mu.Unlock()
 
-	for pause := time.Duration(0); wake.Sleep(l.ctx, pause); {
-		pause = r.tend(l)
+	for pause := time.Duration(0); wake.Sleep(mc.ctx, pause); {
+		pause = r.check(mc)
 	}
-	return context.Cause(l.ctx)
+	return context.Cause(mc.ctx)
 }
 
-// tend checks a link, and returns how long to leave it.
-func (r *router) tend(l *link) time.Duration {
-	if r.needsProbe(l) {
-		if err := r.examine(l); err != nil {
+// check probes a connection if that is due, and returns how long to leave it.
+func (r *router) check(mc *memberConn) time.Duration {
+	if r.needsProbe(mc) {
+		if err := r.examine(mc); err != nil {
 			if isLeaderChange(err) {
 				return 0
 			}
-			if l.ctx.Err() == nil {
-				r.failed(l.endpoint, l.endpoint.explain(err))
+			if mc.ctx.Err() == nil {
+				r.failed(mc.endpoint, mc.endpoint.explain(err))
 			}
 			if isOutage(err) {
 				return retryPause
 			}
 			return refusedPause
 		}
-		if l.endpoint.local {
-			r.prefer(l) // it is the quickest, and cannot die without us
+		if mc.endpoint.local {
+			r.prefer(mc) // it is the quickest, and cannot die without us
 		}
 	}
-	l.renewLogin()
-	r.surveyIfDue(l)
-	return r.period() - time.Since(l.state().answered)%r.period()
+	mc.renewLogin()
+	r.refreshInfoIfDue(mc)
+	return r.period() - time.Since(mc.state().answered)%r.period()
 }
 
 // needsProbe keeps probes few, for each is a round of raft messages. Somebody
-// else's read is as good as one, and while the best link works, nothing waits
+// else's read is as good as one, and while the best connection works, nothing waits
 // for the others.
-func (r *router) needsProbe(l *link) bool {
-	s, allowed := l.state(), r.period()
-	if links, _, _ := r.usable(); len(links) > 0 && links[0] != l && !l.endpoint.local && time.Since(links[0].state().answered) < 2*r.period() {
+func (r *router) needsProbe(mc *memberConn) bool {
+	s, allowed := mc.state(), r.period()
+	if conns, _, _ := r.usable(); len(conns) > 0 && conns[0] != mc && !mc.endpoint.local && time.Since(conns[0].state().answered) < 2*r.period() {
 		allowed = r.opts.Etcd.TTL
 	}
 	return !s.healthy || time.Since(s.answered) >= allowed
 }
 
-// examine probes a link, and drops it if the other end has gone silent.
-func (r *router) examine(l *link) error {
-	ctx, cancel := context.WithTimeout(l.ctx, r.period())
-	_, err := probe(ctx, l)
+// examine probes a connection, and drops it if the other end has gone silent.
+func (r *router) examine(mc *memberConn) error {
+	ctx, cancel := context.WithTimeout(mc.ctx, r.period())
+	_, err := probe(ctx, mc)
 	cancel()
 	if err == nil || !isOutage(err) || isLeaderChange(err) {
 		return err
@@ -114,14 +114,14 @@ func (r *router) examine(l *link) error {
 
 	// A member without a quorum cannot answer that either, but it can answer
 	// this, if only to refuse it. Its connection is worth keeping.
-	ctx, cancel = context.WithTimeout(l.ctx, max(r.period(), time.Second))
+	ctx, cancel = context.WithTimeout(mc.ctx, max(r.period(), time.Second))
 	defer cancel()
-	_, alive := pb.NewKVClient(l.conn).Range(clientv3.WithRequireLeader(ctx), &pb.RangeRequest{Key: r.probeKey, CountOnly: true, Serializable: true})
+	_, alive := pb.NewKVClient(mc.rpc).Range(clientv3.WithRequireLeader(ctx), &pb.RangeRequest{Key: r.probeKey, CountOnly: true, Serializable: true})
 	switch {
 	case errors.Is(rpctypes.Error(alive), rpctypes.ErrNoLeader):
 		return alive
 	case status.Code(alive) == codes.DeadlineExceeded:
-		l.drop(os.ErrDeadlineExceeded)
+		mc.drop(os.ErrDeadlineExceeded)
 	}
 	return err
 }

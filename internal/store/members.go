@@ -18,8 +18,8 @@ import (
 	"github.com/vipd-project/vipd/internal/sys/wake"
 )
 
-// ErrNotInside is the answer to a change of members where vipd does not run them.
-var ErrNotInside = errors.New("there is no etcd.members here: vipd manages only the members of the etcd inside it")
+// ErrNotEmbedded is the answer to a change of members where vipd does not run them.
+var ErrNotEmbedded = errors.New("there is no etcd.members here: vipd manages only the members of its embedded etcd")
 
 // Member is one member of etcd.
 type Member struct {
@@ -34,23 +34,23 @@ type Member struct {
 // Members lists etcd's members by name.
 func (s *Store) Members(ctx context.Context) ([]Member, error) {
 	// etcd 3.4 has no linearizable member list, so catch up first.
-	seen, _, err := hedge(ctx, s.router, func(ctx context.Context, l *link) (survey, error) {
-		if _, err := probe(ctx, l); err != nil {
-			return survey{}, err
+	seen, _, err := hedge(ctx, s.router, func(ctx context.Context, mc *memberConn) (clusterInfo, error) {
+		if _, err := probe(ctx, mc); err != nil {
+			return clusterInfo{}, err
 		}
-		state, _ := pb.NewMaintenanceClient(l).Status(ctx, &pb.StatusRequest{}) // may be kept for root
-		list, err := pb.NewClusterClient(l).MemberList(ctx, &pb.MemberListRequest{})
-		return survey{leader: state.GetLeader(), members: list.GetMembers()}, err
+		state, _ := pb.NewMaintenanceClient(mc).Status(ctx, &pb.StatusRequest{}) // may be kept for root
+		list, err := pb.NewClusterClient(mc).MemberList(ctx, &pb.MemberListRequest{})
+		return clusterInfo{leader: state.GetLeader(), members: list.GetMembers()}, err
 	})
 	if err != nil {
 		return nil, s.Explain(clientv3.ContextError(ctx, err))
 	}
-	s.router.amendSurvey(func(last *survey) { last.members = seen.members })
+	s.router.updateInfo(func(last *clusterInfo) { last.members = seen.members })
 	return s.describe(seen), nil
 }
 
-func (s *Store) describe(seen survey) []Member {
-	links, healthy, _ := s.router.usable()
+func (s *Store) describe(seen clusterInfo) []Member {
+	conns, healthy, _ := s.router.usable()
 	var members []Member
 	for _, m := range seen.members {
 		member := Member{Name: m.Name, ID: m.ID, Started: len(m.ClientURLs) > 0, Leader: m.ID == seen.leader}
@@ -63,18 +63,18 @@ func (s *Store) describe(seen survey) []Member {
 			}
 		}
 		member.Name = cmp.Or(member.Name, strconv.FormatUint(m.ID, 16))
-		member.Working = slices.ContainsFunc(links[:healthy], func(l *link) bool { return l.state().member == m.ID })
+		member.Working = slices.ContainsFunc(conns[:healthy], func(mc *memberConn) bool { return mc.state().member == m.ID })
 		members = append(members, member)
 	}
 	slices.SortFunc(members, func(a, b Member) int { return cmp.Compare(a.Name, b.Name) })
 	return members
 }
 
-// AddMember makes room for a node in the etcd inside. Its vipd then joins by
+// AddMember makes room for a node in the embedded etcd. Its vipd then joins by
 // itself. Without a valid address, the one in etcd.members is taken.
 func (s *Store) AddMember(ctx context.Context, node string, address netip.AddrPort) error {
-	if s.mode != ModeInside {
-		return ErrNotInside
+	if s.mode != ModeEmbedded {
+		return ErrNotEmbedded
 	}
 	if address = cmp.Or(address, s.opts.Etcd.Members[node]); !address.IsValid() {
 		return fmt.Errorf("%q is not in etcd.members: put it in the file first", node)
@@ -94,10 +94,10 @@ func (s *Store) AddMember(ctx context.Context, node string, address netip.AddrPo
 	})
 }
 
-// RemoveMember takes a node, or a member given by its id, out of the etcd inside.
+// RemoveMember takes a node, or a member given by its id, out of the embedded etcd.
 func (s *Store) RemoveMember(ctx context.Context, node string) error {
-	if s.mode != ModeInside {
-		return ErrNotInside
+	if s.mode != ModeEmbedded {
+		return ErrNotEmbedded
 	}
 	return s.changeMembers(ctx, func(members []Member, sent bool) (bool, error) {
 		i := slices.IndexFunc(members, func(m Member) bool { return m.Name == node || strconv.FormatUint(m.ID, 16) == node })
@@ -140,7 +140,7 @@ func (s *Store) changeMembers(ctx context.Context, step func(members []Member, s
 }
 
 // compareMembers warns where etcd's members are not those in the file.
-func (s *Store) compareMembers(seen survey) []diag.Warning {
+func (s *Store) compareMembers(seen clusterInfo) []diag.Warning {
 	var warnings []diag.Warning
 	members := s.describe(seen)
 	for _, m := range members {

@@ -16,35 +16,35 @@ import (
 )
 
 const (
-	// hedgeAfter is how long the best link has a read to itself.
+	// hedgeAfter is how long the best connection has a read to itself.
 	hedgeAfter = 20 * time.Millisecond
 	retryPause = 50 * time.Millisecond
 )
 
-// read fills reply from whichever link answers first, and sends what follows
-// to that link.
+// read fills reply from whichever connection answers first, and sends what follows
+// to that connection.
 func (r *router) read(ctx context.Context, method string, request, reply any) error {
 	out := reply.(proto.Message)
-	answer, l, err := hedge(ctx, r, func(ctx context.Context, l *link) (proto.Message, error) {
+	answer, mc, err := hedge(ctx, r, func(ctx context.Context, mc *memberConn) (proto.Message, error) {
 		answer := out.ProtoReflect().New().Interface()
-		return answer, l.Invoke(ctx, method, request, answer)
+		return answer, mc.Invoke(ctx, method, request, answer)
 	})
 	if err != nil {
 		return err
 	}
 	if isLinearizable(request) {
-		r.prefer(l)
+		r.prefer(mc)
 	}
 	proto.Merge(out, answer)
 	return nil
 }
 
-// hedge makes a call that is safe to repeat: on the best link, and soon after on
+// hedge makes a call that is safe to repeat: on the best connection, and soon after on
 // all, until one gives an answer or a refusal.
-func hedge[T any](ctx context.Context, r *router, call func(context.Context, *link) (T, error)) (T, *link, error) {
+func hedge[T any](ctx context.Context, r *router, call func(context.Context, *memberConn) (T, error)) (T, *memberConn, error) {
 	type outcome struct {
 		value T
-		link  *link
+		conn  *memberConn
 		err   error
 	}
 	ctx, cancel := context.WithCancel(ctx)
@@ -53,12 +53,12 @@ func hedge[T any](ctx context.Context, r *router, call func(context.Context, *li
 	widen := time.NewTimer(hedgeAfter)
 	defer widen.Stop()
 
-	ask := func(l *link) {
-		for l.ctx.Err() == nil {
-			value, err := call(ctx, l)
+	ask := func(mc *memberConn) {
+		for mc.ctx.Err() == nil {
+			value, err := call(ctx, mc)
 			if err == nil || !isOutage(err) {
 				select {
-				case outcomes <- outcome{value, l, err}:
+				case outcomes <- outcome{value, mc, err}:
 				default:
 				}
 				return
@@ -69,19 +69,19 @@ func hedge[T any](ctx context.Context, r *router, call func(context.Context, *li
 		}
 	}
 
-	var asked []*link
+	var asked []*memberConn
 	var none T
 	for all := false; ; {
-		links, _, changed := r.usable()
-		for _, l := range links {
-			if (all || len(asked) == 0) && !slices.Contains(asked, l) {
-				asked = append(asked, l)
-				go ask(l)
+		conns, _, changed := r.usable()
+		for _, mc := range conns {
+			if (all || len(asked) == 0) && !slices.Contains(asked, mc) {
+				asked = append(asked, mc)
+				go ask(mc)
 			}
 		}
 		select {
 		case o := <-outcomes:
-			return o.value, o.link, o.err
+			return o.value, o.conn, o.err
 		case <-widen.C:
 			all = true
 		case <-changed:

@@ -18,7 +18,7 @@ const maxSymptoms = 8
 var errStopped = status.Error(codes.Aborted, "vipd is stopping")
 
 // The router stands where etcd's client expects a gRPC connection, and chooses
-// the links for each call.
+// the connections for each call.
 type router struct {
 	opts      Options
 	probeKey  []byte
@@ -27,9 +27,9 @@ type router struct {
 	stopped   chan struct{}
 
 	mu        sync.Mutex
-	preferred *link
+	preferred *memberConn
 	changed   chan struct{} // closed and replaced when usable's answer changes
-	survey    survey
+	info      clusterInfo
 }
 
 func newRouter(opts Options, probeKey string) *router {
@@ -53,56 +53,56 @@ func (r *router) Invoke(ctx context.Context, method string, request, reply any, 
 // NewStream implements grpc.ClientConnInterface. The stream breaks if its
 // member dies or loses its quorum, and etcd's watcher then resumes on another.
 func (r *router) NewStream(ctx context.Context, desc *grpc.StreamDesc, method string, _ ...grpc.CallOption) (grpc.ClientStream, error) {
-	l, err := r.pick(ctx)
+	mc, err := r.pick(ctx)
 	if err != nil {
 		return nil, err
 	}
-	s, err := l.NewStream(clientv3.WithRequireLeader(ctx), desc, method)
+	s, err := mc.NewStream(clientv3.WithRequireLeader(ctx), desc, method)
 	if err != nil && ctx.Err() == nil {
-		return nil, l.unavailable(l.endpoint.explain(err))
+		return nil, mc.unavailable(mc.endpoint.explain(err))
 	}
 	return s, err
 }
 
-// usable returns the links worth asking, best first, of which the first healthy
+// usable returns the connections worth asking, best first, of which the first healthy
 // are in good health, and a channel that closes when that changes.
-func (r *router) usable() (links []*link, healthy int, changed <-chan struct{}) {
+func (r *router) usable() (conns []*memberConn, healthy int, changed <-chan struct{}) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	cluster := r.cluster()
 	for _, e := range r.endpoints {
-		switch l := e.link; {
-		case l == nil || l.answered.IsZero() || cluster != 0 && l.cluster != cluster:
-		case !l.healthy:
-			links = append(links, l)
-		case l == r.preferred:
-			links = slices.Insert(links, 0, l)
+		switch mc := e.conn; {
+		case mc == nil || mc.answered.IsZero() || cluster != 0 && mc.cluster != cluster:
+		case !mc.healthy:
+			conns = append(conns, mc)
+		case mc == r.preferred:
+			conns = slices.Insert(conns, 0, mc)
 			healthy++
 		default:
-			links = slices.Insert(links, healthy, l)
+			conns = slices.Insert(conns, healthy, mc)
 			healthy++
 		}
 	}
-	return links, healthy, r.changed
+	return conns, healthy, r.changed
 }
 
 // cluster is the id of the etcd cluster in use, or zero. Should the endpoints
 // belong to several, every node takes that of the first which works.
 func (r *router) cluster() uint64 {
 	for _, e := range r.endpoints {
-		if e.link != nil && e.link.healthy {
-			return e.link.cluster
+		if e.conn != nil && e.conn.healthy {
+			return e.conn.cluster
 		}
 	}
 	return 0
 }
 
-// pick waits for a healthy link and returns the best.
-func (r *router) pick(ctx context.Context) (*link, error) {
+// pick waits for a healthy connection and returns the best.
+func (r *router) pick(ctx context.Context) (*memberConn, error) {
 	for {
-		links, healthy, changed := r.usable()
+		conns, healthy, changed := r.usable()
 		if healthy > 0 {
-			return links[0], nil
+			return conns[0], nil
 		}
 		select {
 		case <-changed:
@@ -114,32 +114,32 @@ func (r *router) pick(ctx context.Context) (*link, error) {
 	}
 }
 
-func (r *router) prefer(l *link) {
+func (r *router) prefer(mc *memberConn) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.preferred = l
+	r.preferred = mc
 }
 
 // heard takes in the header of a reply.
-func (r *router) heard(l *link, h *pb.ResponseHeader, linearizable bool, took time.Duration) {
+func (r *router) heard(mc *memberConn, h *pb.ResponseHeader, linearizable bool, took time.Duration) {
 	r.mu.Lock()
-	l.term, l.revision = max(l.term, h.GetRaftTerm()), max(l.revision, h.GetRevision())
-	recovered := linearizable && !l.healthy && l.endpoint.link == l
+	mc.term, mc.revision = max(mc.term, h.GetRaftTerm()), max(mc.revision, h.GetRevision())
+	recovered := linearizable && !mc.healthy && mc.endpoint.conn == mc
 	var was string
 	if linearizable {
-		l.cluster, l.member = h.GetClusterId(), h.GetMemberId()
-		l.answered, l.latency = time.Now(), took
+		mc.cluster, mc.member = h.GetClusterId(), h.GetMemberId()
+		mc.answered, mc.latency = time.Now(), took
 	}
 	if recovered {
-		l.healthy = true
-		was, l.endpoint.problem, l.endpoint.logged = l.endpoint.problem, "", nil
+		mc.healthy = true
+		was, mc.endpoint.problem, mc.endpoint.logged = mc.endpoint.problem, "", nil
 		r.announce()
 	}
 	r.mu.Unlock()
 
 	if recovered {
-		if was != "" && !l.endpoint.local {
-			r.opts.Log.Info("etcd endpoint works", "endpoint", l.endpoint.name)
+		if was != "" && !mc.endpoint.local {
+			r.opts.Log.Info("etcd endpoint works", "endpoint", mc.endpoint.name)
 		}
 		r.tellOwner()
 	}
@@ -154,10 +154,10 @@ func (r *router) failed(e *endpoint, problem string) {
 	if news {
 		e.logged = append(e.logged, problem)
 	}
-	if e.link != nil {
-		e.link.healthy = false
-		if e.link.ctx.Err() != nil {
-			e.link = nil
+	if e.conn != nil {
+		e.conn.healthy = false
+		if e.conn.ctx.Err() != nil {
+			e.conn = nil
 		}
 		r.announce()
 	}

@@ -40,8 +40,8 @@ func (s *Store) setUpExternal() error {
 	return nil
 }
 
-func (s *Store) setUpInside() (err error) {
-	s.mode = ModeInside
+func (s *Store) setUpEmbedded() (err error) {
+	s.mode = ModeEmbedded
 	members := s.opts.Etcd.Members
 	if s.identity, err = embedded.LoadIdentity(s.opts.Etcd.SecretFile); err != nil {
 		return fmt.Errorf("etcd.secret_file: %w", err)

@@ -15,7 +15,7 @@ type Mode string
 // The modes.
 const (
 	ModeExternal Mode = "external" // etcd.endpoints
-	ModeInside   Mode = "inside"   // etcd.members
+	ModeEmbedded Mode = "embedded" // etcd.members
 	ModeAlone    Mode = "alone"    // neither
 )
 
@@ -55,13 +55,13 @@ type Certificate struct {
 func (s *Store) Reachable() bool {
 	s.router.mu.Lock()
 	defer s.router.mu.Unlock()
-	return slices.ContainsFunc(s.router.endpoints, func(e *endpoint) bool { return e.link != nil && e.link.healthy })
+	return slices.ContainsFunc(s.router.endpoints, func(e *endpoint) bool { return e.conn != nil && e.conn.healthy })
 }
 
 // Status returns a snapshot. It asks nothing of the network, but looks at the
 // secret or certificate file.
 func (s *Store) Status() Status {
-	st, survey := s.router.status()
+	st, info := s.router.status()
 	st.Mode = s.mode
 	if s.files != nil {
 		if c, ok := s.files.clientCertificate(); ok {
@@ -78,44 +78,44 @@ func (s *Store) Status() Status {
 	if st.Reachable {
 		st.Error = ""
 	}
-	st.Warnings = s.warnings(st, survey)
+	st.Warnings = s.warnings(st, info)
 	return st
 }
 
-func (r *router) status() (Status, survey) {
+func (r *router) status() (Status, clusterInfo) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	st := Status{Version: r.survey.version, Alarms: r.survey.alarms}
+	st := Status{Version: r.info.version, Alarms: r.info.alarms}
 	var latest time.Time
 	for _, e := range r.endpoints {
 		es := EndpointStatus{Name: e.name, Address: e.address, Error: cmp.Or(e.problem, "not connected yet")}
-		switch l := e.link; {
-		case l == nil || !l.healthy:
+		switch mc := e.conn; {
+		case mc == nil || !mc.healthy:
 			st.Error = cmp.Or(st.Error, e.name+": "+es.Error)
-		case l.cluster != r.cluster():
+		case mc.cluster != r.cluster():
 			es.Error = "it belongs to another etcd cluster than the endpoints before it, and is not used"
 		default:
-			es.Working, es.Latency, es.Error = true, l.latency, ""
+			es.Working, es.Latency, es.Error = true, mc.latency, ""
 			st.Working++
-			if l.answered.After(latest) {
-				latest, st.Latency = l.answered, l.latency
+			if mc.answered.After(latest) {
+				latest, st.Latency = mc.answered, mc.latency
 			}
-			if secure, ok := l.raw.(*tls.Conn); ok && !e.derived {
+			if secure, ok := mc.raw.(*tls.Conn); ok && !e.derived {
 				st.Certificates = append(st.Certificates, weakestInChain(e.name, secure))
 			}
 		}
 		st.Endpoints = append(st.Endpoints, es)
 	}
 	st.Reachable = st.Working > 0
-	for _, m := range r.survey.members {
+	for _, m := range r.info.members {
 		if !m.IsLearner {
 			st.Members++
 		}
-		if m.ID == r.survey.leader && st.Reachable {
+		if m.ID == r.info.leader && st.Reachable {
 			st.Leader = m.Name
 		}
 	}
-	return st, r.survey
+	return st, r.info
 }
 
 // weakestInChain describes the first certificate to expire between a server and its CA.

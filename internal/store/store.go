@@ -1,5 +1,5 @@
-// Package store reaches etcd, whether that is an external cluster or the one
-// inside vipd.
+// Package store reaches etcd, whether that is an external cluster or the
+// embedded one.
 //
 // etcd's own client goes round its endpoints with no health check, so one dead
 // member stalls a third of all calls. Here every endpoint has a connection of
@@ -40,7 +40,7 @@ type Options struct {
 	Etcd     config.Etcd
 	Log      *slog.Logger
 
-	// Failover, if above 500 ms, slows the timers of the etcd inside to match.
+	// Failover, if above 500 ms, slows the timers of the embedded etcd to match.
 	Failover time.Duration
 	// Changed, if set, is called when an endpoint starts or stops working, and
 	// when an alarm comes or goes. It must not block.
@@ -55,7 +55,7 @@ type Store struct {
 	client *clientv3.Client
 
 	files    *tlsFiles          // external etcd only
-	identity *embedded.Identity // ModeInside only
+	identity *embedded.Identity // ModeEmbedded only
 	member   *embedded.Member   // nil unless this node runs etcd
 	avoid    avoidance
 
@@ -77,7 +77,7 @@ func Open(opts Options) (*Store, error) {
 	case len(opts.Etcd.Endpoints) > 0:
 		setUp = s.setUpExternal
 	case len(opts.Etcd.Members) > 0:
-		setUp = s.setUpInside
+		setUp = s.setUpEmbedded
 	}
 	if err := setUp(); err != nil {
 		return nil, err
@@ -117,7 +117,7 @@ func (s *Store) Run(ctx context.Context) error {
 	if s.member != nil {
 		wg.Go(func() { s.member.Run(life) })
 	}
-	if s.mode == ModeInside && s.member != nil {
+	if s.mode == ModeEmbedded && s.member != nil {
 		s.steerLeadership(ctx)
 	}
 	<-ctx.Done()

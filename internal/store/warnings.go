@@ -13,7 +13,7 @@ import (
 
 const maxExpiryNotice = 30 * 24 * time.Hour
 
-func (s *Store) warnings(st Status, seen survey) []diag.Warning {
+func (s *Store) warnings(st Status, seen clusterInfo) []diag.Warning {
 	warnings := st.judge(time.Now())
 	warn := func(code diag.Code, fix, format string, args ...any) {
 		warnings = append(warnings, diag.Warning{Code: code, Message: fmt.Sprintf(format, args...), Fix: fix})
@@ -23,12 +23,12 @@ func (s *Store) warnings(st Status, seen survey) []diag.Warning {
 			warnings = slices.DeleteFunc(warnings, func(w diag.Warning) bool { return strings.HasSuffix(w.Message, why) })
 			warn(diag.EtcdMemberStopped, "", "this node's etcd member is not running: %s", why)
 		}
-		for _, host := range s.member.Strangers() {
+		for _, host := range s.member.RefusedHosts() {
 			warn(diag.EtcdOtherSecret, "copy etcd.secret_file from one node to all the others, and restart those",
 				"%s was refused by this node's etcd member: it has another secret", host)
 		}
 	}
-	if s.mode == ModeInside && len(seen.members) > 0 {
+	if s.mode == ModeEmbedded && len(seen.members) > 0 {
 		warnings = append(warnings, s.compareMembers(seen)...)
 	}
 	for _, path := range []string{s.opts.Etcd.SecretFile, s.opts.Etcd.PasswordFile, s.opts.Etcd.KeyFile} {

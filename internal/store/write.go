@@ -13,26 +13,26 @@ import (
 const (
 	// doubtAfter is how long a write may take before its fate is looked into.
 	doubtAfter = 50 * time.Millisecond
-	// patience is how far a member may fall behind another before a write that
+	// maxLag is how far a member may fall behind another before a write that
 	// waits on it is given up.
-	patience = 150 * time.Millisecond
+	maxLag = 150 * time.Millisecond
 )
 
 // write sends a request once. A dead member says nothing, and a live one waits
 // 5 s for a proposal that it passed to a dead leader, so a slow write is looked
 // into and given up as soon as either shows.
 func (r *router) write(ctx context.Context, method string, request, reply any) error {
-	l, err := r.pick(ctx)
+	mc, err := r.pick(ctx)
 	if err != nil {
 		return err
 	}
-	term := l.state().term
+	term := mc.state().term
 	sending, giveUp := context.WithCancelCause(ctx)
 	defer giveUp(nil)
-	doubt := time.AfterFunc(doubtAfter, func() { giveUp(r.awaitLoss(sending, l, term)) })
+	doubt := time.AfterFunc(doubtAfter, func() { giveUp(r.awaitLoss(sending, mc, term)) })
 	defer doubt.Stop()
 
-	err = l.Invoke(sending, method, request, reply)
+	err = mc.Invoke(sending, method, request, reply)
 	if err != nil && ctx.Err() == nil && sending.Err() != nil {
 		return context.Cause(sending)
 	}
@@ -42,35 +42,35 @@ func (r *router) write(ctx context.Context, method string, request, reply any) e
 	return err
 }
 
-// awaitLoss returns once a write sent on l during term is probably lost.
-func (r *router) awaitLoss(ctx context.Context, l *link, term uint64) error {
+// awaitLoss returns once a write sent on mc during term is probably lost.
+func (r *router) awaitLoss(ctx context.Context, mc *memberConn, term uint64) error {
 	for {
-		behind, _ := share(ctx, l, "doubt", r.opts.Etcd.TTL, func(ctx context.Context) (bool, error) {
-			return r.fallenBehind(ctx, l), nil
+		behind, _ := share(ctx, mc, "doubt", r.opts.Etcd.TTL, func(ctx context.Context) (bool, error) {
+			return r.fallenBehind(ctx, mc), nil
 		})
 		if behind {
-			return l.unavailable("no answer to a write, which may yet happen")
+			return mc.unavailable("no answer to a write, which may yet happen")
 		}
-		elected := l.state().term > term
+		elected := mc.state().term > term
 		// After an election, the pause lets a write that survived it finish.
 		if !wake.Sleep(ctx, doubtAfter) {
 			return ended(ctx)
 		}
 		if elected {
-			return l.unavailable("the leader changed during a write, which may yet happen")
+			return mc.unavailable("the leader changed during a write, which may yet happen")
 		}
 	}
 }
 
-// fallenBehind waits until etcd answers, and reports whether l then does not.
-func (r *router) fallenBehind(ctx context.Context, l *link) bool {
+// fallenBehind waits until etcd answers, and reports whether mc then does not.
+func (r *router) fallenBehind(ctx context.Context, mc *memberConn) bool {
 	_, first, err := hedge(ctx, r, probe)
-	if err != nil || first == l {
+	if err != nil || first == mc {
 		return false
 	}
 	r.prefer(first)
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, maxLag)
 	defer cancel()
-	_, err = probe(ctx, l)
+	_, err = probe(ctx, mc)
 	return err != nil
 }

@@ -1,4 +1,4 @@
-// Demo starts three vipd nodes with etcd inside in throwaway network namespaces,
+// Demo starts three vipd nodes with embedded etcd in throwaway network namespaces,
 // kills the one that holds the VIP, and prints what a client saw.
 package main
 

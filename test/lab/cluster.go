@@ -18,7 +18,7 @@ type Cluster struct {
 	*Lab
 	LAN    *Segment
 	Nodes  []*Node
-	Etcd   *Etcd // nil if it is inside vipd
+	Etcd   *Etcd // nil if it is embedded
 	Client *Host
 
 	options ClusterOptions
@@ -32,7 +32,7 @@ type ClusterOptions struct {
 	// EtcdKeys are more lines for the [etcd] table, such as `ttl = "2s"`.
 	EtcdKeys string
 	Etcd     EtcdOptions
-	// Embedded is how many nodes, from lb1 on, run etcd inside vipd in place of
+	// Embedded is how many nodes, from lb1 on, run embedded etcd in place of
 	// an external one.
 	Embedded int
 }

@@ -76,7 +76,7 @@ func (a *Announcer) loop(ctx context.Context, claims <-chan claim) error {
 		case <-ctx.Done():
 			return nil
 		case <-a.wake:
-			regrouped = a.takeUp(time.Now())
+			regrouped = a.updateTargets(time.Now())
 		case <-timer.C:
 		case c := <-claims:
 			news := a.hear(c, time.Now())
@@ -101,8 +101,8 @@ func (a *Announcer) loop(ctx context.Context, claims <-chan claim) error {
 	}
 }
 
-// takeUp makes the targets those last Set, and reports whether any came or went.
-func (a *Announcer) takeUp(now time.Time) bool {
+// updateTargets makes the targets those last Set, and reports whether any came or went.
+func (a *Announcer) updateTargets(now time.Time) bool {
 	a.mu.Lock()
 	want := a.want
 	a.mu.Unlock()
@@ -140,20 +140,20 @@ func (a *Announcer) send(now time.Time) {
 	}
 	for _, t := range a.targets {
 		if !t.due.After(now) {
-			t.failure, t.halfSaid = nil, true
+			t.failure, t.halfSent = nil, true
 			say(gratuitousRequest, t)
 			t.sent(now)
 		}
 	}
 	run := 0
 	for _, t := range a.targets {
-		if !t.halfSaid {
+		if !t.halfSent {
 			continue
 		}
 		if run++; run > leastRun && len(a.wake) > 0 {
 			return
 		}
-		t.halfSaid = false
+		t.halfSent = false
 		say(gratuitousReply, t)
 		if t.settled(now) {
 			say(question, t)

@@ -110,7 +110,7 @@ func TestEveryAddressOfAGrowingListGetsBothPackets(t *testing.T) {
 		addresses = append(addresses, announce.Address{Addr: lab.NetB.IP4(i + 1), Link: "eth0"})
 		if len(addresses)%100 == 0 {
 			a.Set([]announce.VIP{vip("web", func() bool { packets++; return true }, addresses...)})
-			a.takeUp(now)
+			a.updateTargets(now)
 			a.send(now) // with the wake-up still waiting, as if another list had come
 		}
 	}

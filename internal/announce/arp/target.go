@@ -32,7 +32,7 @@ type target struct {
 	announce.Address
 	vip      *announce.VIP
 	failure  error // of the last announcement
-	halfSaid bool  // only the first packet of it has been sent
+	halfSent bool  // only the first packet of it has been sent
 
 	began    time.Time
 	due      time.Time

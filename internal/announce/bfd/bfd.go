@@ -10,9 +10,9 @@ import (
 	"time"
 )
 
-// farewells is how often AdminDown is sent. RFC 5880, 6.8.16 would repeat it for
+// adminDownRepeats is how often AdminDown is sent. RFC 5880, 6.8.16 would repeat it for
 // a detection time, which a stopping daemon does not have.
-const farewells = 3
+const adminDownRepeats = 3
 
 // Neighbor describes a session.
 type Neighbor struct {
@@ -56,7 +56,7 @@ func (e *Endpoint) Watch(ctx context.Context, n Neighbor, changed func(Change)) 
 	for {
 		select {
 		case <-ctx.Done():
-			for range farewells {
+			for range adminDownRepeats {
 				m.stop()
 				p, _ := m.tick(time.Now())
 				send(p)

@@ -61,7 +61,7 @@ func TestSocketIsForOwnerAndGroupWhateverTheUmask(t *testing.T) {
 	for _, umask := range []int{0, 0o077} {
 		old := syscall.Umask(umask)
 		path := filepath.Join(t.TempDir(), "s")
-	listen(t, path, idle)
+		listen(t, path, idle)
 		syscall.Umask(old)
 		info, err := os.Stat(path)
 		testkit.Must(t, err)

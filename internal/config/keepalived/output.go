@@ -140,7 +140,7 @@ func (d *document) write() *writer {
 [etcd]
 # FILL IN: without etcd, each node stands alone and nothing fails over. Either name one that you run:
 #endpoints = ["http://192.0.2.11:2379", "http://192.0.2.12:2379", "http://192.0.2.13:2379"]
-# or three nodes to run it inside vipd, with a secret from "vipd init". The third need hold nothing.
+# or three nodes to run embedded etcd, with a secret from "vipd init". The third need hold nothing.
 #members = { lb1 = "192.0.2.1", lb2 = "192.0.2.2", lb3 = "192.0.2.3" }
 #secret_file = "secret"`)
 	for _, t := range d.tables {

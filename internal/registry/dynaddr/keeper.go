@@ -33,9 +33,9 @@ type Options struct {
 type Want struct {
 	VIP     *config.VIP
 	Binding record.Binding // as last seen in etcd; zero if there is none
-	// Tend makes this node the one that asks DNS or DHCP. Set it on the holder,
+	// Renew makes this node the one that asks DNS or DHCP. Set it on the holder,
 	// or on one candidate while there is none, and keep it while etcd is down.
-	Tend bool
+	Renew bool
 }
 
 // Keeper follows names and keeps leases.
@@ -53,8 +53,8 @@ type Keeper struct {
 type entry struct {
 	knowledge
 	vip     *config.VIP
-	tend    bool
-	tender  *tender
+	renew   bool
+	renewer *renewer
 	usable  bool // whether the owner last had cause to think that it has addresses
 	problem string
 }
@@ -85,7 +85,7 @@ func (k *Keeper) Set(want []Want) {
 		if e == nil {
 			e = &entry{}
 		}
-		e.vip, e.tend = w.VIP, w.Tend
+		e.vip, e.renew = w.VIP, w.Renew
 		e.see(w.Binding, now)
 		e.usable = len(e.current(now.steady)) > 0
 		vips[w.VIP.Name] = e
@@ -110,13 +110,13 @@ func (k *Keeper) Addresses(vip string) []config.Address {
 	return addresses
 }
 
-// Warnings lists the VIPs that this node tends without success.
+// Warnings lists the VIPs that this node renews without success.
 func (k *Keeper) Warnings() []diag.Warning {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	var problems []diag.Warning
 	for _, name := range slices.Sorted(maps.Keys(k.vips)) {
-		if e := k.vips[name]; e.tend && e.problem != "" {
+		if e := k.vips[name]; e.renew && e.problem != "" {
 			code := diag.ResolveFailed
 			if e.vip.DHCP != nil {
 				code = diag.DHCPFailed
@@ -130,23 +130,23 @@ func (k *Keeper) Warnings() []diag.Warning {
 // Run does the work until ctx ends. It gives no lease back: a successor needs it.
 func (k *Keeper) Run(ctx context.Context) error {
 	var (
-		running sync.WaitGroup
-		tenders = map[*tender]context.CancelFunc{}
+		running  sync.WaitGroup
+		renewers = map[*renewer]context.CancelFunc{}
 	)
 	defer running.Wait()
 	for {
 		wanted, changed, expiry := k.review()
-		for t, stop := range tenders {
-			if !wanted[t] {
+		for r, stop := range renewers {
+			if !wanted[r] {
 				stop()
-				delete(tenders, t)
+				delete(renewers, r)
 			}
 		}
-		for t := range wanted {
-			if tenders[t] == nil {
-				tending, stop := context.WithCancel(ctx)
-				tenders[t] = stop
-				running.Go(func() { t.run(tending) })
+		for r := range wanted {
+			if renewers[r] == nil {
+				ctx, stop := context.WithCancel(ctx)
+				renewers[r] = stop
+				running.Go(func() { r.run(ctx) })
 			}
 		}
 		for name, usable := range changed {
@@ -164,22 +164,22 @@ func (k *Keeper) Run(ctx context.Context) error {
 	}
 }
 
-// review returns the tenders that should run, the VIPs that have gained or
+// review returns the renewers that should run, the VIPs that have gained or
 // lost their addresses unannounced, and a channel for the next lease's end.
-func (k *Keeper) review() (tenders map[*tender]bool, changed map[string]bool, expiry <-chan time.Time) {
+func (k *Keeper) review() (renewers map[*renewer]bool, changed map[string]bool, expiry <-chan time.Time) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	tenders, changed = map[*tender]bool{}, map[string]bool{}
+	renewers, changed = map[*renewer]bool{}, map[string]bool{}
 	now, next := k.now().steady, clock.Instant(0)
 	for name, e := range k.vips {
-		if e.tender != nil && (!e.tend || !sameSource(e.tender.vip, e.vip)) {
-			e.tender, e.problem = nil, ""
+		if e.renewer != nil && (!e.renew || !sameSource(e.renewer.vip, e.vip)) {
+			e.renewer, e.problem = nil, ""
 		}
-		if e.tend {
-			if e.tender == nil {
-				e.tender = &tender{keeper: k, entry: e, vip: e.vip}
+		if e.renew {
+			if e.renewer == nil {
+				e.renewer = &renewer{keeper: k, entry: e, vip: e.vip}
 			}
-			tenders[e.tender] = true
+			renewers[e.renewer] = true
 		}
 		if usable := len(e.current(now)) > 0; usable != e.usable {
 			e.usable, changed[name] = usable, usable
@@ -191,7 +191,7 @@ func (k *Keeper) review() (tenders map[*tender]bool, changed map[string]bool, ex
 	if next != 0 {
 		expiry = time.After(next.Sub(now))
 	}
-	return tenders, changed, expiry
+	return renewers, changed, expiry
 }
 
 func (e *entry) current(now clock.Instant) []netip.Prefix {

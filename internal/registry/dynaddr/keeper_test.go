@@ -27,7 +27,7 @@ type world struct {
 
 	mu       sync.Mutex
 	nodes    []*node
-	tending  *node
+	renewing *node
 	binding  record.Binding
 	etcdDown bool
 	// serves is the DHCP server's address for the VIP, or the name's addresses.
@@ -78,7 +78,7 @@ func (w *world) then(wait time.Duration, change func()) {
 
 func (w *world) broadcast() {
 	for _, n := range w.nodes {
-		n.Set([]Want{{VIP: w.vip, Binding: w.binding, Tend: n == w.tending}})
+		n.Set([]Want{{VIP: w.vip, Binding: w.binding, Renew: n == w.renewing}})
 	}
 }
 
@@ -148,7 +148,7 @@ func TestFollowingAName(t *testing.T) {
 	story(t, config.VIP{Resolve: "api.example"}, "192.0.2.2 2001:db8::1 192.0.2.1 192.0.2.2", func(w *world) {
 		a, b := w.start(0), w.start(0)
 		w.expect("", a, b)
-		w.then(time.Minute, func() { w.tending = a })
+		w.then(time.Minute, func() { w.renewing = a })
 		const first = "192.0.2.1/32 192.0.2.2/32 2001:db8::1/128"
 		w.expect(first, a, b)
 
@@ -190,10 +190,10 @@ var dhcpVIP = config.VIP{DHCP: &config.DHCP{}}
 func TestLeaseOutlivesItsHolderButNotItself(t *testing.T) {
 	story(t, dhcpVIP, leased, func(w *world) {
 		a, b, slow := w.start(0), w.start(0), w.start(-time.Hour)
-		w.then(10*leaseTime, func() { w.tending = a })
+		w.then(10*leaseTime, func() { w.renewing = a })
 		w.expect(leased, a, b, slow)
 
-		w.then(leaseTime*9/10, func() { w.tending, w.serves, w.etcdDown = b, "", true })
+		w.then(leaseTime*9/10, func() { w.renewing, w.serves, w.etcdDown = b, "", true })
 		w.expect(leased, a, b, slow)
 		w.expectProblem(b, "dhcp-failed")
 		time.Sleep(leaseTime / 11)
@@ -210,7 +210,7 @@ func TestLeaseOutlivesItsHolderButNotItself(t *testing.T) {
 func TestHolderRenewsWhileEtcdIsDown(t *testing.T) {
 	story(t, dhcpVIP, leased, func(w *world) {
 		a, b := w.start(0), w.start(0)
-		w.then(0, func() { w.tending = a })
+		w.then(0, func() { w.renewing = a })
 		w.then(10*leaseTime, func() { w.etcdDown = true })
 		w.expect(leased, a)
 		w.expect("", b)
@@ -225,7 +225,7 @@ func TestHolderRenewsWhileEtcdIsDown(t *testing.T) {
 func TestRefusedLeaseEndsAtOnce(t *testing.T) {
 	story(t, dhcpVIP, leased, func(w *world) {
 		a, b := w.start(0), w.start(0)
-		w.then(0, func() { w.tending = a })
+		w.then(0, func() { w.renewing = a })
 		w.then(leaseTime*6/10, func() { w.serves, w.etcdDown = "192.0.2.151/24", true })
 		w.expect("", a) // and the new address is not used before etcd has it
 		w.then(publishRetry, func() { w.etcdDown = false })

@@ -22,8 +22,8 @@ const (
 	deadPeer         = 5 * time.Second
 	handshakeTimeout = 5 * time.Second
 
-	strangerMemory = 10 * time.Second
-	maxStrangers   = 16
+	refusedMemory = 10 * time.Second
+	maxRefused    = 16
 )
 
 // listen opens a port for those who know the secret.
@@ -65,7 +65,7 @@ func (l *listener) Accept() (net.Conn, error) {
 		defer cancel()
 		err := secure.HandshakeContext(ctx)
 		if from, ok := raw.RemoteAddr().(*net.TCPAddr); ok && isOtherSecret(err) {
-			l.member.noteStranger(from.AddrPort().Addr().Unmap())
+			l.member.noteRefused(from.AddrPort().Addr().Unmap())
 		}
 		return err
 	})}, nil
@@ -103,13 +103,13 @@ func isOtherSecret(err error) bool {
 		errors.As(err, &theirs) && theirs.Op == "remote error" && strings.Contains(theirs.Err.Error(), "bad certificate")
 }
 
-func (m *Member) noteStranger(host netip.Addr) {
+func (m *Member) noteRefused(host netip.Addr) {
 	m.mu.Lock()
-	m.forgetStrangers()
-	_, known := m.strangers[host]
-	room := known || len(m.strangers) < maxStrangers
+	m.forgetRefused()
+	_, known := m.refused[host]
+	room := known || len(m.refused) < maxRefused
 	if room {
-		m.strangers[host] = time.Now()
+		m.refused[host] = time.Now()
 	}
 	m.mu.Unlock()
 	if room && !known {
@@ -117,14 +117,14 @@ func (m *Member) noteStranger(host netip.Addr) {
 	}
 }
 
-func (m *Member) forgetStrangers() {
-	maps.DeleteFunc(m.strangers, func(_ netip.Addr, at time.Time) bool { return time.Since(at) > strangerMemory })
+func (m *Member) forgetRefused() {
+	maps.DeleteFunc(m.refused, func(_ netip.Addr, at time.Time) bool { return time.Since(at) > refusedMemory })
 }
 
-// Strangers returns the hosts that were lately refused for having another secret.
-func (m *Member) Strangers() []netip.Addr {
+// RefusedHosts returns the hosts that were lately refused for having another secret.
+func (m *Member) RefusedHosts() []netip.Addr {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.forgetStrangers()
-	return slices.SortedFunc(maps.Keys(m.strangers), netip.Addr.Compare)
+	m.forgetRefused()
+	return slices.SortedFunc(maps.Keys(m.refused), netip.Addr.Compare)
 }

@@ -38,17 +38,17 @@ type Options struct {
 type Member struct {
 	opts Options
 
-	mu        sync.Mutex
-	server    *server       // nil while not running
-	running   chan struct{} // closed while it is
-	problem   string
-	strangers map[netip.Addr]time.Time
+	mu      sync.Mutex
+	server  *server       // nil while not running
+	running chan struct{} // closed while it is
+	problem string
+	refused map[netip.Addr]time.Time
 }
 
 // New prepares a Member. Nothing happens until Run.
 func New(opts Options) *Member {
 	bypassProxy(opts.Members)
-	return &Member{opts: opts, running: make(chan struct{}), strangers: map[netip.Addr]time.Time{}}
+	return &Member{opts: opts, running: make(chan struct{}), refused: map[netip.Addr]time.Time{}}
 }
 
 // PeerURL returns where other members reach the one with a client address.
@@ -174,10 +174,10 @@ func (m *Member) Leads() bool {
 }
 
 // HandOver makes another member the leader in this one's place.
-func (m *Member) HandOver(ctx context.Context, heir uint64) error {
+func (m *Member) HandOver(ctx context.Context, successor uint64) error {
 	s, _ := m.current()
 	if s == nil {
 		return fmt.Errorf("the member is not running: %s", m.Problem())
 	}
-	return s.etcd.MoveLeader(ctx, uint64(s.etcd.MemberID()), heir)
+	return s.etcd.MoveLeader(ctx, uint64(s.etcd.MemberID()), successor)
 }

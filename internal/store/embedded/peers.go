@@ -24,18 +24,18 @@ const (
 
 // A report is what a node says about its member, running or not.
 type report struct {
-	Version   int                       `json:"v"`
-	Data      bool                      `json:"data"`
-	Members   map[string]netip.AddrPort `json:"members"` // as in its file
-	Token     string                    `json:"token"`   // that it founded the cluster with, if it did
-	HasLeader bool                      `json:"has_leader"`
-	Roster    []seat                    `json:"roster"` // as in etcd; empty unless it runs
+	Version    int                       `json:"v"`
+	Data       bool                      `json:"data"`
+	Members    map[string]netip.AddrPort `json:"members"` // as in its file
+	Token      string                    `json:"token"`   // that it founded the cluster with, if it did
+	HasLeader  bool                      `json:"has_leader"`
+	MemberList []memberEntry             `json:"roster"` // as in etcd; empty unless it runs
 
 	err error // why there is no report
 }
 
-// A seat is a place in the cluster.
-type seat struct {
+// A memberEntry is one line of etcd's list of members.
+type memberEntry struct {
 	ID      uint64 `json:"id"`
 	PeerURL string `json:"peer_url"`
 	Started bool   `json:"started"`
@@ -85,7 +85,7 @@ func (p *peers) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		if s != nil {
 			own.Token, own.HasLeader = loadToken(p.member.opts.Dir), s.etcd.Lead() != 0
 			for _, m := range s.etcd.Cluster().Members() {
-				own.Roster = append(own.Roster, seat{uint64(m.ID), strings.Join(m.PeerURLs, ","), len(m.ClientURLs) > 0})
+				own.MemberList = append(own.MemberList, memberEntry{uint64(m.ID), strings.Join(m.PeerURLs, ","), len(m.ClientURLs) > 0})
 			}
 		}
 		_ = json.NewEncoder(w).Encode(own) // the caller asks again

@@ -33,10 +33,10 @@ const (
 
 // A plan is a way to start, or a reason to wait.
 type plan struct {
-	how    how
-	token  string // found: that of the member which went first; empty for that one
-	roster []seat // join: the cluster's members
-	wait   string
+	how        how
+	token      string        // found: that of the member which went first; empty for that one
+	memberList []memberEntry // join: the cluster's members
+	wait       string
 }
 
 func waitFor(format string, args ...any) plan { return plan{wait: fmt.Sprintf(format, args...)} }
@@ -67,18 +67,18 @@ func (s situation) decide(reports map[string]report) plan {
 	}
 
 	replace := fmt.Sprintf(`on a working node run "vipctl etcd remove %s", then "vipctl etcd add %[1]s"`, s.name)
-	roster, known := bestRoster(reports, PeerURL(s.members[s.name]))
-	i := slices.IndexFunc(roster, func(m seat) bool { return m.PeerURL == PeerURL(s.members[s.name]) })
+	memberList, known := bestMemberList(reports, PeerURL(s.members[s.name]))
+	i := slices.IndexFunc(memberList, func(m memberEntry) bool { return m.PeerURL == PeerURL(s.members[s.name]) })
 	switch {
-	case i >= 0 && !roster[i].Started && (!s.data || roster[i].ID != s.failed.id):
+	case i >= 0 && !memberList[i].Started && (!s.data || memberList[i].ID != s.failed.id):
 		// Joining needs a quorum, which a new cluster has only once a second
 		// member has founded it too.
 		for _, r := range reports {
-			if r.Token != "" && s.isFounding(roster, r.Token) {
+			if r.Token != "" && s.isFounding(memberList, r.Token) {
 				return plan{how: found, token: r.Token}
 			}
 		}
-		return plan{how: join, roster: roster}
+		return plan{how: join, memberList: memberList}
 	case known && i < 0:
 		return waitFor(`it is not a member of the cluster; on a working node run "vipctl etcd add %s"`, s.name)
 	case s.data && errors.Is(s.failed.cause, errRemoved):
@@ -91,20 +91,20 @@ func (s situation) decide(reports map[string]report) plan {
 	return s.decideFounding(reports)
 }
 
-// isFounding reports whether a roster is just the one that founding with this
+// isFounding reports whether a list of members is just the one that founding with this
 // node's file and a token gives.
-func (s situation) isFounding(roster []seat, token string) bool {
+func (s situation) isFounding(memberList []memberEntry, token string) bool {
 	for _, address := range s.members {
 		urls, err := types.NewURLs([]string{PeerURL(address)})
 		if err != nil {
 			return false
 		}
 		id := uint64(membership.NewMember("", urls, token, nil).ID)
-		if !slices.ContainsFunc(roster, func(m seat) bool { return m.ID == id }) {
+		if !slices.ContainsFunc(memberList, func(m memberEntry) bool { return m.ID == id }) {
 			return false
 		}
 	}
-	return len(roster) == len(s.members)
+	return len(memberList) == len(s.members)
 }
 
 func (s situation) decideFounding(reports map[string]report) plan {
@@ -132,25 +132,25 @@ func (s situation) decideFounding(reports map[string]report) plan {
 	return plan{how: found}
 }
 
-// bestRoster picks the list of members to go by. One from a member that has a
+// bestMemberList picks the list of members to go by. One from a member that has a
 // leader beats one that may be old; among equals, one that has seen us run wins.
-func bestRoster(reports map[string]report, ownURL string) (roster []seat, known bool) {
+func bestMemberList(reports map[string]report, ownURL string) (memberList []memberEntry, known bool) {
 	best := 0
 	for _, name := range slices.Sorted(maps.Keys(reports)) {
 		r := reports[name]
-		if len(r.Roster) == 0 {
+		if len(r.MemberList) == 0 {
 			continue
 		}
 		rank := 1
-		if slices.ContainsFunc(r.Roster, func(m seat) bool { return m.PeerURL == ownURL && m.Started }) {
+		if slices.ContainsFunc(r.MemberList, func(m memberEntry) bool { return m.PeerURL == ownURL && m.Started }) {
 			rank++
 		}
 		if r.HasLeader {
 			rank += 2
 		}
 		if rank > best {
-			best, roster = rank, r.Roster
+			best, memberList = rank, r.MemberList
 		}
 	}
-	return roster, best > 0
+	return memberList, best > 0
 }

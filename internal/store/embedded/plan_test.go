@@ -14,16 +14,16 @@ func TestDecide(t *testing.T) {
 		"b": netip.MustParseAddrPort("192.0.2.2:9477"),
 		"c": netip.MustParseAddrPort("192.0.2.3:9477"),
 	}
-	others := []seat{{2, PeerURL(members["b"]), true}, {3, PeerURL(members["c"]), true}}
+	others := []memberEntry{{2, PeerURL(members["b"]), true}, {3, PeerURL(members["c"]), true}}
 	knowsA := func(id uint64, started, leader bool) report {
-		return report{Data: true, HasLeader: leader, Roster: append([]seat{{id, PeerURL(members["a"]), started}}, others...)}
+		return report{Data: true, HasLeader: leader, MemberList: append([]memberEntry{{id, PeerURL(members["a"]), started}}, others...)}
 	}
 	var (
 		empty    = report{Members: members}
 		stopped  = report{Members: members, Data: true}
 		silent   = report{err: errors.New("no answer")}
 		stranger = report{err: &tls.CertificateVerificationError{}}
-		withoutA = report{Data: true, HasLeader: true, Roster: others}
+		withoutA = report{Data: true, HasLeader: true, MemberList: others}
 		removed  = &failure{id: 1, cause: errRemoved}
 		damaged  = &failure{id: 1, cause: errors.New("damaged")}
 	)

@@ -100,7 +100,7 @@ func (m *Member) peerURLs(p plan) map[string]string {
 	own := PeerURL(m.opts.Members[m.opts.Name])
 	urls := map[string]string{m.opts.Name: own}
 	if p.how == join {
-		for _, member := range p.roster {
+		for _, member := range p.memberList {
 			if member.PeerURL != own {
 				urls["/"+strconv.FormatUint(member.ID, 16)] = member.PeerURL
 			}

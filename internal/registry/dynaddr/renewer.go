@@ -29,8 +29,8 @@ type answer struct {
 	err     error
 }
 
-// tender asks and publishes for one VIP, while that is this node's task.
-type tender struct {
+// renewer asks and publishes for one VIP, while that is this node's task.
+type renewer struct {
 	keeper *Keeper
 	entry  *entry
 	vip    *config.VIP
@@ -38,9 +38,9 @@ type tender struct {
 	unpublished *record.Binding
 }
 
-func (t *tender) run(ctx context.Context) {
+func (r *renewer) run(ctx context.Context) {
 	var (
-		ask      = t.keeper.ask(t.vip)
+		ask      = r.keeper.ask(r.vip)
 		askAt    time.Time // at once: the server may know better than the binding
 		asked    answer
 		backoff  time.Duration
@@ -48,7 +48,7 @@ func (t *tender) run(ctx context.Context) {
 	)
 	for {
 		if !time.Now().Before(askAt) {
-			asked = t.ask(ctx, ask)
+			asked = r.ask(ctx, ask)
 			if backoff = min(max(2*backoff, firstRetry), slowestRetry); asked.next == 0 {
 				asked.next = backoff
 			} else {
@@ -57,7 +57,7 @@ func (t *tender) run(ctx context.Context) {
 			askAt = time.Now().Add(asked.next)
 		}
 		wait, problem := time.Until(askAt), asked.err
-		if err := t.publish(ctx); err == nil {
+		if err := r.publish(ctx); err == nil {
 			failures = 0
 		} else if wait, failures = min(wait, publishRetry), failures+1; failures > 1 && problem == nil {
 			// One failure is usually a lost race with the last holder's write.
@@ -66,18 +66,18 @@ func (t *tender) run(ctx context.Context) {
 		if ctx.Err() != nil {
 			return
 		}
-		t.report(problem)
+		r.report(problem)
 		if !wake.Sleep(ctx, wait) {
 			return
 		}
 	}
 }
 
-func (t *tender) ask(ctx context.Context, ask asker) answer {
-	k, e := t.keeper, t.entry
+func (r *renewer) ask(ctx context.Context, ask asker) answer {
+	k, e := r.keeper, r.entry
 	k.mu.Lock()
 	last, until := e.shared, e.until
-	if t.unpublished != nil {
+	if r.unpublished != nil {
 		last, until = e.own, e.ownUntil
 	}
 	k.mu.Unlock()
@@ -86,56 +86,56 @@ func (t *tender) ask(ctx context.Context, ask asker) answer {
 	if got.binding == nil || ctx.Err() != nil {
 		return got
 	}
-	t.unpublished = got.binding
+	r.unpublished = got.binding
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	e.learn(*got.binding, k.now())
-	if t.vip.DHCP != nil {
+	if r.vip.DHCP != nil {
 		k.wake.Send()
 	}
 	return got
 }
 
 // publish writes the last answer, unless etcd has it.
-func (t *tender) publish(ctx context.Context) error {
-	k := t.keeper
+func (r *renewer) publish(ctx context.Context) error {
+	k := r.keeper
 	k.mu.Lock()
-	shared := t.entry.shared
+	shared := r.entry.shared
 	k.mu.Unlock()
-	if t.unpublished == nil || sameBinding(*t.unpublished, shared) {
-		t.unpublished = nil
+	if r.unpublished == nil || sameBinding(*r.unpublished, shared) {
+		r.unpublished = nil
 		return nil
 	}
-	binding := *t.unpublished
+	binding := *r.unpublished
 	binding.Revision = shared.Revision
 	ctx, cancel := context.WithTimeout(ctx, publishTimeout)
 	defer cancel()
-	if err := k.opts.Publish(ctx, t.vip.Name, binding); err != nil {
+	if err := k.opts.Publish(ctx, r.vip.Name, binding); err != nil {
 		return err
 	}
-	t.unpublished = nil
+	r.unpublished = nil
 	if got, had := fmt.Sprint(binding.Addresses), fmt.Sprint(shared.Addresses); got != had {
-		k.opts.Log.Info("addresses changed", "vip", t.vip.Name, "from", had, "to", got)
+		k.opts.Log.Info("addresses changed", "vip", r.vip.Name, "from", had, "to", got)
 	}
 	return nil
 }
 
-func (t *tender) report(err error) {
+func (r *renewer) report(err error) {
 	var problem string
 	if err != nil {
 		problem = proc.Line(err.Error())
 	}
-	k, e := t.keeper, t.entry
+	k, e := r.keeper, r.entry
 	k.mu.Lock()
 	before := e.problem
-	if e.tender == t {
+	if e.renewer == r {
 		e.problem = problem
 	}
 	k.mu.Unlock()
 	switch {
 	case before == "" && problem != "":
-		k.opts.Log.Warn("address source failing", "vip", t.vip.Name, "why", problem)
+		k.opts.Log.Warn("address source failing", "vip", r.vip.Name, "why", problem)
 	case before != "" && problem == "":
-		k.opts.Log.Info("address source working again", "vip", t.vip.Name)
+		k.opts.Log.Info("address source working again", "vip", r.vip.Name)
 	}
 }

@@ -11,8 +11,8 @@ import (
 
 const noSpace = "NOSPACE"
 
-// A survey is what etcd last said about itself.
-type survey struct {
+// A clusterInfo is what etcd last said about itself.
+type clusterInfo struct {
 	at      time.Time
 	term    uint64
 	version string
@@ -22,25 +22,25 @@ type survey struct {
 	refused time.Time // when a write last failed for lack of space
 }
 
-// surveyIfDue asks about the cluster a little more than once in a ttl, and after each election.
-func (r *router) surveyIfDue(l *link) {
+// refreshInfoIfDue asks about the cluster a little more than once in a ttl, and after each election.
+func (r *router) refreshInfoIfDue(mc *memberConn) {
 	r.mu.Lock()
-	due := l.cluster == r.cluster() && (time.Since(r.survey.at) >= 3*r.period() || l.term > r.survey.term)
+	due := mc.cluster == r.cluster() && (time.Since(r.info.at) >= 3*r.period() || mc.term > r.info.term)
 	if due {
-		r.survey.at, r.survey.term = time.Now(), l.term
+		r.info.at, r.info.term = time.Now(), mc.term
 	}
 	r.mu.Unlock()
 	if !due {
 		return
 	}
 
-	ctx, cancel := context.WithTimeout(l.ctx, r.period())
+	ctx, cancel := context.WithTimeout(mc.ctx, r.period())
 	defer cancel()
 	// Some versions keep Status for the root user; what is refused stays unknown.
-	state, stateErr := pb.NewMaintenanceClient(l).Status(ctx, &pb.StatusRequest{})
-	list, listErr := pb.NewClusterClient(l).MemberList(ctx, &pb.MemberListRequest{})
+	state, stateErr := pb.NewMaintenanceClient(mc).Status(ctx, &pb.StatusRequest{})
+	list, listErr := pb.NewClusterClient(mc).MemberList(ctx, &pb.MemberListRequest{})
 
-	r.amendSurvey(func(s *survey) {
+	r.updateInfo(func(s *clusterInfo) {
 		if stateErr == nil {
 			s.version, s.leader = state.Version, state.Leader
 		}
@@ -54,20 +54,20 @@ func (r *router) surveyIfDue(l *link) {
 	})
 }
 
-// noteFull raises the alarm that a write has run into, ahead of the next survey.
+// noteFull raises the alarm that a write has run into, ahead of the next refresh.
 func (r *router) noteFull() {
-	r.amendSurvey(func(s *survey) {
+	r.updateInfo(func(s *clusterInfo) {
 		if s.refused = time.Now(); !slices.Contains(s.alarms, noSpace) {
 			s.alarms = append(slices.Clip(s.alarms), noSpace)
 		}
 	})
 }
 
-func (r *router) amendSurvey(amend func(*survey)) {
+func (r *router) updateInfo(amend func(*clusterInfo)) {
 	r.mu.Lock()
-	before := r.survey.alarms
-	amend(&r.survey)
-	after := r.survey.alarms
+	before := r.info.alarms
+	amend(&r.info)
+	after := r.info.alarms
 	r.mu.Unlock()
 	switch {
 	case slices.Equal(before, after):
@@ -85,7 +85,7 @@ func (r *router) amendSurvey(amend func(*survey)) {
 func (s *Store) Full() bool {
 	s.router.mu.Lock()
 	defer s.router.mu.Unlock()
-	return slices.Contains(s.router.survey.alarms, noSpace)
+	return slices.Contains(s.router.info.alarms, noSpace)
 }
 
 // alarmsIn picks the alarms out of a Status reply, where they read like

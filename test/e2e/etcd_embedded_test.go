@@ -38,7 +38,7 @@ func awaitEtcdMembers(t *testing.T, from *lab.Node, want string) (leader string)
 	return leader
 }
 
-func TestEtcdInsideSurvives(t *testing.T) {
+func TestEmbeddedEtcdSurvives(t *testing.T) {
 	t.Parallel()
 	c := newWebCluster(t, lab.ClusterOptions{Embedded: 3}, "", "")
 	whole := func() (holder, leader *lab.Node) {
@@ -92,7 +92,7 @@ func TestEtcdInsideSurvives(t *testing.T) {
 	}
 }
 
-func TestEtcdInsideIsMended(t *testing.T) {
+func TestEmbeddedEtcdIsMended(t *testing.T) {
 	t.Parallel()
 	c := newWebCluster(t, lab.ClusterOptions{Embedded: 3}, `failover = "1s"`, "")
 	lb1, lb2, lb3 := c.Nodes[0], c.Nodes[1], c.Nodes[2]

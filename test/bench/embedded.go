@@ -13,12 +13,12 @@ import (
 )
 
 func init() {
-	register(scenario{name: "inside-power", about: "the client's outage when one of three nodes with etcd inside loses power", run: insidePower})
-	register(scenario{name: "inside-idle", about: "nodes with etcd inside and one VIP, unwatched", run: insideIdle})
+	register(scenario{name: "embedded-power", about: "the client's outage when one of three nodes with embedded etcd loses power", run: embeddedPower})
+	register(scenario{name: "embedded-idle", about: "nodes with embedded etcd and one VIP, unwatched", run: embeddedIdle})
 }
 
-func insideIdle(t lab.TB) {
-	v := newInside(t)
+func embeddedIdle(t lab.TB) {
+	v := newEmbedded(t)
 	alone := v.LAN.Host("alone", 9).Node(vipTable("web", lab.NetA.IP4(101)))
 	alone.Up()
 	v.settle()
@@ -30,15 +30,15 @@ func insideIdle(t lab.TB) {
 	}
 }
 
-func newInside(t lab.TB) *vipd {
+func newEmbedded(t lab.TB) *vipd {
 	address := lab.NetA.IP4(100)
 	c := lab.NewCluster(t, lab.ClusterOptions{Embedded: 3, Config: vipTable("web", address)})
 	c.Pace = lab.Fine
-	return &vipd{Cluster: c, label: "vipd, etcd inside", vips: []netip.Addr{address}}
+	return &vipd{Cluster: c, label: "vipd, embedded etcd", vips: []netip.Addr{address}}
 }
 
-func insidePower(t lab.TB) {
-	v := newInside(t)
+func embeddedPower(t lab.TB) {
+	v := newEmbedded(t)
 	for _, role := range []struct {
 		name         string
 		holds, leads bool

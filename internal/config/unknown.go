@@ -5,7 +5,7 @@ import (
 	"slices"
 )
 
-const maxStrangers = 10_000
+const maxUnknownKeys = 10_000
 
 // The tables whose keys the user chooses, by what those keys hold.
 var (
@@ -13,9 +13,9 @@ var (
 	nameScalars = []string{"members", "labels"}
 )
 
-// strangers counts the keys that no table has, so that a large file of
+// unknownKeys counts the keys that no table has, so that a large file of
 // something else is refused before the slow work of decoding it.
-type strangers struct {
+type unknownKeys struct {
 	known     map[string]bool
 	total     int
 	first     string
@@ -23,7 +23,7 @@ type strangers struct {
 }
 
 // entry counts a new key, unless it can be a name.
-func (s *strangers) entry(parent *value, key string, line int) error {
+func (s *unknownKeys) entry(parent *value, key string, line int) error {
 	if in := foldKey(parent.key); slices.Contains(nameTables, in) || slices.Contains(nameScalars, in) {
 		return nil
 	}
@@ -31,14 +31,14 @@ func (s *strangers) entry(parent *value, key string, line int) error {
 }
 
 // scalar counts a key that passed for a table's name, and holds no table.
-func (s *strangers) scalar(v *value) error {
+func (s *unknownKeys) scalar(v *value) error {
 	if !slices.Contains(nameTables, foldKey(v.parent.key)) {
 		return nil
 	}
 	return s.count(v.parent, v.key, v.line)
 }
 
-func (s *strangers) count(parent *value, key string, line int) error {
+func (s *unknownKeys) count(parent *value, key string, line int) error {
 	if key = foldKey(key); parent.shape != table || s.known[key] {
 		return nil
 	}
@@ -52,7 +52,7 @@ func (s *strangers) count(parent *value, key string, line int) error {
 	if s.total++; s.total == 1 {
 		s.first, s.firstLine = key, line
 	}
-	if s.total < maxStrangers {
+	if s.total < maxUnknownKeys {
 		return nil
 	}
 	return fmt.Errorf("stopped at 10,000 unknown keys, the first being %q on line %d; is this vipd's configuration?", s.first, s.firstLine)

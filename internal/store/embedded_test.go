@@ -84,7 +84,7 @@ func awaitWhole(t *testing.T, n *node) (leader string) {
 	return leader
 }
 
-func TestInsideFormsOnlyWithAllMembersAndOneSecret(t *testing.T) {
+func TestEmbeddedFormsOnlyWithAllMembersAndOneSecret(t *testing.T) {
 	t.Parallel()
 	if !lab.Inside(t) {
 		return
@@ -104,7 +104,7 @@ func TestInsideFormsOnlyWithAllMembersAndOneSecret(t *testing.T) {
 	awaitSaying(t, lb1.Store, "was refused by this node's etcd member")
 }
 
-func TestInsideAfterLostData(t *testing.T) {
+func TestEmbeddedAfterLostData(t *testing.T) {
 	t.Parallel()
 	if !lab.Inside(t) {
 		return
@@ -150,7 +150,7 @@ func TestInsideAfterLostData(t *testing.T) {
 	}
 }
 
-func TestInsideKeepsLeadershipOffHolders(t *testing.T) {
+func TestEmbeddedKeepsLeadershipOffHolders(t *testing.T) {
 	t.Parallel()
 	if !lab.Inside(t) {
 		return

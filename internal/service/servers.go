@@ -19,11 +19,11 @@ type member struct {
 	Drained bool
 }
 
-// roster is a service and its members, in order of address.
-type roster struct {
+// serverList is a service and its members, in order of address.
+type serverList struct {
 	config    *config.Service
 	addresses []netip.Addr
-	stance    stance
+	role      role
 	members   []member
 	partial   bool // etcd has yet to say whether there are more
 	lacksSelf bool // this node should be a member, and has no address
@@ -32,11 +32,11 @@ type roster struct {
 // maxSkipped keeps a faulty registering script from burying the other warnings.
 const maxSkipped = 10
 
-// rosters gathers each service's members, in order of name, and lists what it left out.
-func rosters(in Input) (all []roster, skipped []string) {
+// serverLists gathers each service's members, in order of name, and lists what it left out.
+func serverLists(in Input) (all []serverList, skipped []string) {
 	for _, name := range slices.Sorted(maps.Keys(in.Config.Services)) {
-		r, s := newRoster(in, in.Config.Services[name])
-		all, skipped = append(all, r), append(skipped, s...)
+		l, s := newServerList(in, in.Config.Services[name])
+		all, skipped = append(all, l), append(skipped, s...)
 	}
 	if in.Runtime == nil {
 		return all, skipped
@@ -54,11 +54,11 @@ func rosters(in Input) (all []roster, skipped []string) {
 	return all, skipped
 }
 
-// newRoster lets the file outrank a node, and a node a run-time record, where
+// newServerList lets the file outrank a node, and a node a run-time record, where
 // they name the same address.
-func newRoster(in Input, s *config.Service) (r roster, skipped []string) {
-	r = roster{config: s, partial: in.Runtime == nil || s.NodePort != 0 && !in.NodesKnown}
-	r.addresses, r.stance = in.place(s)
+func newServerList(in Input, s *config.Service) (l serverList, skipped []string) {
+	l = serverList{config: s, partial: in.Runtime == nil || s.NodePort != 0 && !in.NodesKnown}
+	l.addresses, l.role = in.place(s)
 	drained := map[netip.AddrPort]bool{}
 	var added []registry.Server
 	if in.Runtime != nil {
@@ -67,27 +67,27 @@ func newRoster(in Input, s *config.Service) (r roster, skipped []string) {
 			drained[withPort(s, addr)] = true
 		}
 	}
-	r.members = make([]member, 0, len(s.Servers)+len(added))
-	enrol := func(m member) {
+	l.members = make([]member, 0, len(s.Servers)+len(added))
+	add := func(m member) {
 		m.Address = withPort(s, m.Address)
 		m.Drained = m.Drained || drained[m.Address]
-		r.members = append(r.members, m)
+		l.members = append(l.members, m)
 	}
 	for _, server := range s.Servers {
-		enrol(member{Server: server, Origin: api.FromFile})
+		add(member{Server: server, Origin: api.FromFile})
 	}
 	for _, n := range in.Nodes {
 		switch self := n.Name == in.Config.Node; {
 		case s.NodePort == 0:
 		case !n.Address.IsValid():
-			r.lacksSelf = r.lacksSelf || self && in.NodesKnown
+			l.lacksSelf = l.lacksSelf || self && in.NodesKnown
 		case n.Alive || self: // this node needs no session to know that it is alive
 			server := config.Server{Address: netip.AddrPortFrom(n.Address.Unmap(), s.NodePort), Weight: 1}
-			enrol(member{Server: server, Origin: api.FromNode, Drained: n.Drained})
+			add(member{Server: server, Origin: api.FromNode, Drained: n.Drained})
 		}
 	}
 	for _, server := range added {
-		if err := r.admit(server.Address); err != nil {
+		if err := l.admit(server.Address); err != nil {
 			skipped = append(skipped, fmt.Sprintf("server %s is skipped: %v", registry.ServerName(server.Address), err))
 			continue
 		}
@@ -95,11 +95,11 @@ func newRoster(in Input, s *config.Service) (r roster, skipped []string) {
 		if server.Leased {
 			origin = api.FromLease
 		}
-		enrol(member{Server: server.Server, Origin: origin})
+		add(member{Server: server.Server, Origin: origin})
 	}
-	slices.SortStableFunc(r.members, func(a, b member) int { return a.Address.Compare(b.Address) })
-	r.members = slices.CompactFunc(r.members, func(a, b member) bool { return a.Address == b.Address })
-	return r, skipped
+	slices.SortStableFunc(l.members, func(a, b member) int { return a.Address.Compare(b.Address) })
+	l.members = slices.CompactFunc(l.members, func(a, b member) bool { return a.Address == b.Address })
+	return l, skipped
 }
 
 // withPort gives a server without a port its service's, if that has just one,
@@ -117,15 +117,15 @@ func keepsPacket(s *config.Service) bool {
 }
 
 // admit says why a server that comes from etcd cannot work in this service.
-func (r roster) admit(addr netip.AddrPort) error {
-	s := r.config
+func (l serverList) admit(addr netip.AddrPort) error {
+	s := l.config
 	sameFamily := func(a netip.Addr) bool { return a.Is6() == addr.Addr().Is6() }
 	switch {
-	case slices.Contains(r.addresses, addr.Addr()):
+	case slices.Contains(l.addresses, addr.Addr()):
 		return fmt.Errorf("%s is the address of service %s itself", addr.Addr(), s.Name)
 	case !s.NoBalancer && addr.Addr().IsLoopback():
 		return fmt.Errorf("IPVS cannot forward to the loopback address %s", addr.Addr())
-	case !s.NoBalancer && len(r.addresses) > 0 && !slices.ContainsFunc(r.addresses, sameFamily):
+	case !s.NoBalancer && len(l.addresses) > 0 && !slices.ContainsFunc(l.addresses, sameFamily):
 		return fmt.Errorf("service %s has no address of the same family as %s", s.Name, addr.Addr())
 	case keepsPacket(s) && addr.Port() != 0 && !slices.Equal(s.Ports, []uint16{addr.Port()}):
 		return fmt.Errorf("service %s has forward = %q, which cannot change the port; leave it out", s.Name, s.Forward)
@@ -145,13 +145,13 @@ func needsPort(c *config.Check) bool {
 }
 
 // find returns the member at an address.
-func (r roster) find(addr netip.AddrPort) (member, bool) {
-	i, found := slices.BinarySearchFunc(r.members, withPort(r.config, addr),
+func (l serverList) find(addr netip.AddrPort) (member, bool) {
+	i, found := slices.BinarySearchFunc(l.members, withPort(l.config, addr),
 		func(m member, a netip.AddrPort) int { return m.Address.Compare(a) })
 	if !found {
 		return member{}, false
 	}
-	return r.members[i], true
+	return l.members[i], true
 }
 
 // checkKey names one check of one server.
@@ -162,8 +162,8 @@ type checkKey struct {
 }
 
 // eachCheck visits a member's checks. One that serves a list of ports must pass on each.
-func (r roster) eachCheck(m member, visit func(checkKey, *config.Check)) {
-	s := r.config
+func (l serverList) eachCheck(m member, visit func(checkKey, *config.Check)) {
+	s := l.config
 	for i, check := range s.Checks {
 		ports := []uint16{m.Address.Port()}
 		if ports[0] == 0 && len(s.Ports) > 0 {
@@ -178,11 +178,11 @@ func (r roster) eachCheck(m member, visit func(checkKey, *config.Check)) {
 }
 
 // checks returns every check that should be running.
-func checks(all []roster) map[checkKey]health.Spec {
+func checks(all []serverList) map[checkKey]health.Spec {
 	specs := map[checkKey]health.Spec{}
-	for _, r := range all {
-		for _, m := range r.members {
-			r.eachCheck(m, func(key checkKey, check *config.Check) { specs[key] = health.ForServer(check, key.server) })
+	for _, l := range all {
+		for _, m := range l.members {
+			l.eachCheck(m, func(key checkKey, check *config.Check) { specs[key] = health.ForServer(check, key.server) })
 		}
 	}
 	return specs

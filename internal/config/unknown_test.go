@@ -8,7 +8,7 @@ import (
 
 func manyLines(format string) []byte {
 	var text strings.Builder
-	for i := range maxStrangers + 1 {
+	for i := range maxUnknownKeys + 1 {
 		fmt.Fprintf(&text, format+"\n", i)
 	}
 	return []byte(text.String())
