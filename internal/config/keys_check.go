@@ -61,22 +61,6 @@ var checkKeys = []key[Check]{
 		"Failures in a row that make a passing check fail.").or(3),
 }
 
-// checkOptions lists the kinds of check, each with the keys that only it takes.
-var checkOptions = []struct {
-	kind CheckKind
-	keys []string
-}{
-	{CheckHTTP, []string{"status", "body", "host", "ca_file", "insecure"}},
-	{CheckTCP, nil},
-	{CheckUDP, []string{"send", "expect"}},
-	{CheckDNS, []string{"query"}},
-	{CheckGRPC, []string{"service"}},
-	{CheckExec, nil},
-	{CheckFile, nil},
-	{CheckLink, nil},
-	{CheckEtcdKey, []string{"equals"}},
-}
-
 var (
 	serverCheckKind = tableOf(checkKeys, finishCheck)
 	nodeCheckKind   = tableOf(checkKeys, finishNodeCheck)
@@ -121,21 +105,17 @@ func parseQuery(s string) (string, error) {
 }
 
 func finishCheck(v *value, c *Check) {
-	var kinds []string
-	for _, o := range checkOptions {
-		kinds = append(kinds, string(o.kind))
-	}
-	if c.Kind = CheckKind(v.exactlyOne(kinds...)); c.Kind == "" {
+	if c.Kind = CheckKind(v.exactlyOne(CheckKinds()...)); c.Kind == "" {
 		return
 	}
-	for _, o := range checkOptions {
-		if o.kind != c.Kind {
-			v.forbid(fmt.Sprintf("is only for %s checks", o.kind), o.keys...)
+	for _, row := range checkTable {
+		if row.kind != c.Kind {
+			v.forbid(fmt.Sprintf("is only for %s checks", row.kind), row.keys...)
 		}
 	}
 	switch {
-	case c.Kind == CheckEtcdKey:
-		v.forbid("does not apply to etcd_key, which is watched and counts at once", "interval", "timeout", "rise", "fall")
+	case c.Kind.Watched():
+		v.forbid(fmt.Sprintf("does not apply to %s, which is watched and counts at once", c.Kind), "interval", "timeout", "rise", "fall")
 		c.Rise, c.Fall = 1, 1
 	case c.Kind == CheckDNS:
 		v.need("query")
@@ -159,13 +139,9 @@ func finishNodeCheck(v *value, c *Check) {
 	if c.Kind == CheckDNS {
 		c.Target.Port = cmp.Or(c.Target.Port, dnsPort)
 	}
-	if c.URL != nil && c.URL.Hostname() == "" || c.hasTarget() && (c.Target.Host == "" || c.Target.Port == 0) {
+	if c.URL != nil && c.URL.Hostname() == "" || c.Kind.HasTarget() && (c.Target.Host == "" || c.Target.Port == 0) {
 		v.refuse(string(c.Kind), `%s needs a host and a port, as in "127.0.0.1:8080"; only a service's check may leave them out`, c.Kind)
 	}
-}
-
-func (c *Check) hasTarget() bool {
-	return c.Kind == CheckTCP || c.Kind == CheckUDP || c.Kind == CheckDNS || c.Kind == CheckGRPC
 }
 
 // allChecks returns the nodes' checks and the services'.

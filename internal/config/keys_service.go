@@ -171,7 +171,7 @@ func checkServers(v *value, s *Service) {
 	if s.NodePort != 0 && !s.allowsPort(s.NodePort) {
 		v.refuse("node_port", "%q forwarding cannot change the port, so node_port must be the service's only port", s.Forward)
 	}
-	checkLacksPort := slices.ContainsFunc(s.Checks, func(c *Check) bool { return c.hasTarget() && c.Target.Port == 0 })
+	checkLacksPort := slices.ContainsFunc(s.Checks, func(c *Check) bool { return c.Kind.HasTarget() && c.Target.Port == 0 })
 	seen := make(map[netip.AddrPort]bool, len(s.Servers))
 	for item, server := range each[Server](v, "servers") {
 		addr, port := server.Address.Addr(), server.Address.Port()

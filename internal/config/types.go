@@ -131,22 +131,6 @@ type Range struct {
 	First, Last netip.Addr
 }
 
-// CheckKind is what a check does. Its value is the key in the file.
-type CheckKind string
-
-// The kinds of check.
-const (
-	CheckHTTP    CheckKind = "http"
-	CheckTCP     CheckKind = "tcp"
-	CheckUDP     CheckKind = "udp"
-	CheckDNS     CheckKind = "dns"
-	CheckGRPC    CheckKind = "grpc"
-	CheckExec    CheckKind = "exec"
-	CheckFile    CheckKind = "file"
-	CheckLink    CheckKind = "link"
-	CheckEtcdKey CheckKind = "etcd_key"
-)
-
 // Check is one health check. In a service's check, an empty host or a zero
 // port stands for each real server's own.
 type Check struct {

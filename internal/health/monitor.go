@@ -6,7 +6,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/vipd-project/vipd/internal/config"
 	"github.com/vipd-project/vipd/internal/sys/wake"
 )
 
@@ -138,9 +137,9 @@ func (m *Monitor[K]) start(ctx context.Context, key K, spec Spec, n int) {
 	m.entries[key] = e
 	m.mu.Unlock()
 
-	if spec.Check.Kind == config.CheckEtcdKey {
+	if spec.Check.Kind.Watched() {
 		m.running.Go(func() {
-			followKey(ctx, m.opts.WatchKey, spec.Check, func(err error) { m.record(ctx, e, err, 1, 1) })
+			watchers[spec.Check.Kind](ctx, m.opts.WatchKey, spec.Check, func(err error) { m.record(ctx, e, err, 1, 1) })
 		})
 		return
 	}
@@ -188,7 +187,7 @@ func (m *Monitor[K]) record(ctx context.Context, e *entry, err error, rise, fall
 	flipped := after.Known != before.Known || after.Passing != before.Passing
 	// A node's reasons are shared through etcd, so one that differs each time,
 	// with a timestamp in it say, is not news.
-	settled := after.Reason == before.Reason || e.spec.Check.Kind == config.CheckEtcdKey
+	settled := after.Reason == before.Reason || e.spec.Check.Kind.Watched()
 	news := flipped || settled && after.Reason != e.told && !e.spec.Server.IsValid()
 	if news {
 		e.told = after.Reason

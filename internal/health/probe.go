@@ -16,28 +16,24 @@ import (
 // probe asks once, and returns nil for healthy. It returns when ctx ends.
 type probe func(ctx context.Context) error
 
-func newProbe(spec Spec, roots *rootCache) probe {
-	switch check := spec.Check; check.Kind {
-	case config.CheckTCP:
-		return tcpProbe(spec.target())
-	case config.CheckHTTP:
-		return httpProbe(check, spec.target(), roots)
-	case config.CheckUDP:
-		return udpProbe(check, spec.target())
-	case config.CheckDNS:
-		return dnsProbe(check.Query, spec.target())
-	case config.CheckGRPC:
-		return grpcProbe(check.Service, spec.target())
-	case config.CheckExec:
-		return execProbe(check.Exec, spec.env())
-	case config.CheckFile:
-		return fileProbe(check.File, os.Stat)
-	case config.CheckLink:
-		return linkProbe(check.Link)
-	default:
-		return func(context.Context) error { return fmt.Errorf("a check of kind %q cannot be polled", check.Kind) }
-	}
+// probes makes the probe for each kind of check that is polled.
+var probes = map[config.CheckKind]func(Spec, *rootCache) probe{
+	config.CheckHTTP: func(s Spec, roots *rootCache) probe { return httpProbe(s.Check, s.target(), roots) },
+	config.CheckTCP:  func(s Spec, _ *rootCache) probe { return tcpProbe(s.target()) },
+	config.CheckUDP:  func(s Spec, _ *rootCache) probe { return udpProbe(s.Check, s.target()) },
+	config.CheckDNS:  func(s Spec, _ *rootCache) probe { return dnsProbe(s.Check.Query, s.target()) },
+	config.CheckGRPC: func(s Spec, _ *rootCache) probe { return grpcProbe(s.Check.Service, s.target()) },
+	config.CheckExec: func(s Spec, _ *rootCache) probe { return execProbe(s.Check.Exec, s.env()) },
+	config.CheckFile: func(s Spec, _ *rootCache) probe { return fileProbe(s.Check.File, os.Stat) },
+	config.CheckLink: func(s Spec, _ *rootCache) probe { return linkProbe(s.Check.Link) },
 }
+
+// watchers has the same for each kind that is watched. A watcher reports every state until ctx ends.
+var watchers = map[config.CheckKind]func(context.Context, WatchKey, *config.Check, func(error)){
+	config.CheckEtcdKey: followKey,
+}
+
+func newProbe(spec Spec, roots *rootCache) probe { return probes[spec.Check.Kind](spec, roots) }
 
 // within runs the probe with a time limit.
 func (p probe) within(ctx context.Context, timeout time.Duration) error {

@@ -188,3 +188,12 @@ func TestReasonIsOnePrintableLine(t *testing.T) {
 		t.Errorf("got %q", got)
 	}
 }
+
+func TestEveryKindOfCheckIsEitherPolledOrWatched(t *testing.T) {
+	for _, key := range config.CheckKinds() {
+		kind := config.CheckKind(key)
+		if polled, watched := probes[kind] != nil, watchers[kind] != nil; watched != kind.Watched() || polled == watched {
+			t.Errorf("%s has a probe: %t, and a watcher: %t; config says that it is watched: %t", kind, polled, watched, kind.Watched())
+		}
+	}
+}

@@ -140,8 +140,7 @@ func needsPort(c *config.Check) bool {
 	if c.URL != nil {
 		return c.URL.Host == "" || c.URL.Host == ":"
 	}
-	return c.Target.Port == 0 &&
-		slices.Contains([]config.CheckKind{config.CheckTCP, config.CheckUDP, config.CheckDNS, config.CheckGRPC}, c.Kind)
+	return c.Kind.HasTarget() && c.Target.Port == 0
 }
 
 // find returns the member at an address.

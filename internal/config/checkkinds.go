@@ -1,0 +1,56 @@
+package config
+
+import "slices"
+
+// CheckKind is what a check does. Its value is the key in the file.
+type CheckKind string
+
+// The kinds of check.
+const (
+	CheckHTTP    CheckKind = "http"
+	CheckTCP     CheckKind = "tcp"
+	CheckUDP     CheckKind = "udp"
+	CheckDNS     CheckKind = "dns"
+	CheckGRPC    CheckKind = "grpc"
+	CheckExec    CheckKind = "exec"
+	CheckFile    CheckKind = "file"
+	CheckLink    CheckKind = "link"
+	CheckEtcdKey CheckKind = "etcd_key"
+)
+
+// A checkRow says what one kind of check needs.
+type checkRow struct {
+	kind            CheckKind
+	keys            []string // that only this kind takes
+	target, watched bool
+}
+
+var checkTable = []checkRow{
+	{kind: CheckHTTP, keys: []string{"status", "body", "host", "ca_file", "insecure"}},
+	{kind: CheckTCP, target: true},
+	{kind: CheckUDP, target: true, keys: []string{"send", "expect"}},
+	{kind: CheckDNS, target: true, keys: []string{"query"}},
+	{kind: CheckGRPC, target: true, keys: []string{"service"}},
+	{kind: CheckExec},
+	{kind: CheckFile},
+	{kind: CheckLink},
+	{kind: CheckEtcdKey, watched: true, keys: []string{"equals"}},
+}
+
+// CheckKinds lists every kind of check, by its key in the file.
+func CheckKinds() (keys []string) {
+	for _, row := range checkTable {
+		keys = append(keys, string(row.kind))
+	}
+	return keys
+}
+
+// HasTarget reports whether the check connects to the host and port in its Target.
+func (k CheckKind) HasTarget() bool {
+	return slices.ContainsFunc(checkTable, func(row checkRow) bool { return row.kind == k && row.target })
+}
+
+// Watched reports whether the check is told of each change instead of polling, and so has no timers.
+func (k CheckKind) Watched() bool {
+	return slices.ContainsFunc(checkTable, func(row checkRow) bool { return row.kind == k && row.watched })
+}
