@@ -23,13 +23,12 @@ type Options struct {
 type Monitor[K comparable] struct {
 	opts    Options
 	epoch   time.Time
-	wake    wake.Signal
+	want    wake.Value[map[K]Spec]
 	roots   rootCache
 	running sync.WaitGroup // one count for each entry that has not finished
 	started int            // entries so far; it gives each its slot
 
 	mu      sync.Mutex
-	want    map[K]Spec
 	entries map[K]*entry
 }
 
@@ -44,25 +43,20 @@ type entry struct {
 
 // NewMonitor returns a Monitor with no checks.
 func NewMonitor[K comparable](opts Options) *Monitor[K] {
-	return &Monitor[K]{opts: opts, epoch: time.Now(), wake: wake.NewSignal()}
+	return &Monitor[K]{opts: opts, epoch: time.Now()}
 }
 
 // Set makes want the exact set of checks. It never blocks, and the caller does
 // not change want afterwards. An unchanged check keeps its state. A changed one
 // keeps its verdict until its first new result, which counts at once, so that
 // editing a check does not by itself move a VIP.
-func (m *Monitor[K]) Set(want map[K]Spec) {
-	m.mu.Lock()
-	m.want = want
-	m.mu.Unlock()
-	m.wake.Send()
-}
+func (m *Monitor[K]) Set(want map[K]Spec) { m.want.Set(want) }
 
 // Result returns what is known of one check.
 func (m *Monitor[K]) Result(key K) Result {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if _, wanted := m.want[key]; !wanted {
+	if _, wanted := m.want.Get()[key]; !wanted {
 		return Result{}
 	}
 	return m.entries[key].result()
@@ -72,8 +66,9 @@ func (m *Monitor[K]) Result(key K) Result {
 func (m *Monitor[K]) Results() map[K]Result {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	results := make(map[K]Result, len(m.want))
-	for key := range m.want {
+	want := m.want.Get()
+	results := make(map[K]Result, len(want))
+	for key := range want {
 		results[key] = m.entries[key].result()
 	}
 	return results
@@ -88,23 +83,17 @@ func (e *entry) result() Result {
 
 // Run runs the checks until ctx ends, and returns once all have stopped.
 func (m *Monitor[K]) Run(ctx context.Context) error {
-	for {
-		select {
-		case <-ctx.Done():
-			m.running.Wait()
-			return nil
-		case <-m.wake:
-			m.reconcile(ctx)
-		}
+	for m.want.Changed().Wait(ctx, nil) {
+		m.reconcile(ctx)
 	}
+	m.running.Wait()
+	return nil
 }
 
 // reconcile starts and stops entries. Only it changes m.entries, so it can
 // compare without the lock and keep readers waiting only for what differs.
 func (m *Monitor[K]) reconcile(ctx context.Context) {
-	m.mu.Lock()
-	want := m.want
-	m.mu.Unlock()
+	want := m.want.Get()
 	for key, e := range m.entries {
 		if _, wanted := want[key]; !wanted {
 			e.cancel()

@@ -22,12 +22,12 @@ type Balancer struct {
 	log     *slog.Logger
 	changed func()
 	wake    wake.Signal
+	status  wake.Value[Status]
 
 	mu     sync.Mutex
 	want   Table
 	serial uint64
 	repair bool
-	status Status
 }
 
 // New returns a Balancer that does nothing until the first Set. It calls
@@ -57,11 +57,7 @@ func (b *Balancer) Repair() {
 }
 
 // Status returns how the last Table fared.
-func (b *Balancer) Status() Status {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	return b.status
-}
+func (b *Balancer) Status() Status { return b.status.Get() }
 
 // Run works until ctx ends. It then removes its services, except those that
 // still carry connections: a restart adopts them, and Cleanup removes them.
@@ -72,12 +68,8 @@ func (b *Balancer) Run(ctx context.Context) error {
 		repairAt time.Time
 	)
 	for {
-		select {
-		case <-ctx.Done():
-		case <-b.wake:
-		case <-due:
-		}
-		stopping, now := ctx.Err() != nil, time.Now()
+		stopping := !b.wake.Wait(ctx, due)
+		now := time.Now()
 		b.mu.Lock()
 		want, serial, verify := b.want, b.serial, b.repair || due != nil && !now.Before(repairAt)
 		b.repair = b.repair && serial == 0
@@ -109,10 +101,7 @@ func (b *Balancer) Run(ctx context.Context) error {
 
 // publish logs what is new in st and tells the owner.
 func (b *Balancer) publish(st Status) {
-	b.mu.Lock()
-	old := b.status
-	b.status = st
-	b.mu.Unlock()
+	old := b.status.Set(st)
 
 	changed := st.Applied != old.Applied || !slices.Equal(st.Problems, old.Problems)
 	for name, err := range st.Services {

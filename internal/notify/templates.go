@@ -9,7 +9,6 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/vipd-project/vipd/internal/config"
@@ -27,19 +26,21 @@ const (
 type Templates struct {
 	log      *slog.Logger
 	stateDir string
-	wake     wake.Signal
 	outputs  map[string]*output // Run's own
 
-	mu       sync.Mutex
-	want     map[string]*config.Template
-	data     Data
-	partial  bool
-	problems []diag.Warning
+	want     wake.Value[wanted]
+	problems wake.Value[[]diag.Warning]
+}
+
+type wanted struct {
+	templates map[string]*config.Template
+	data      Data
+	partial   bool
 }
 
 // NewTemplates returns Templates with nothing to render.
 func NewTemplates(log *slog.Logger, stateDir string) *Templates {
-	return &Templates{log: log, stateDir: stateDir, wake: wake.NewSignal()}
+	return &Templates{log: log, stateDir: stateDir}
 }
 
 // Set asks for these templates to be rendered over data. It never blocks, and
@@ -47,28 +48,17 @@ func NewTemplates(log *slog.Logger, stateDir string) *Templates {
 // time. Make the first call only once etcd has been listed and the servers'
 // first results are in, or a restart would write a file with no healthy server.
 func (t *Templates) Set(templates map[string]*config.Template, data Data) {
-	t.set(templates, data, false)
+	t.want.Set(wanted{templates: templates, data: data})
 }
 
 // SetPartial is Set for data that lacks what etcd holds. It makes the files that
 // are missing, and leaves those from an earlier run, which knew more.
 func (t *Templates) SetPartial(templates map[string]*config.Template, data Data) {
-	t.set(templates, data, true)
-}
-
-func (t *Templates) set(templates map[string]*config.Template, data Data, partial bool) {
-	t.mu.Lock()
-	t.want, t.data, t.partial = templates, data, partial
-	t.mu.Unlock()
-	t.wake.Send()
+	t.want.Set(wanted{templates: templates, data: data, partial: true})
 }
 
 // Warnings lists what went wrong in the last render.
-func (t *Templates) Warnings() []diag.Warning {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	return slices.Clone(t.problems)
-}
+func (t *Templates) Warnings() []diag.Warning { return slices.Clone(t.problems.Get()) }
 
 // Run renders until ctx ends. It leaves the files in place.
 func (t *Templates) Run(ctx context.Context) error {
@@ -77,8 +67,8 @@ func (t *Templates) Run(ctx context.Context) error {
 		select {
 		case <-ctx.Done():
 		case <-retry:
-		case <-t.wake:
-			gather(ctx, t.wake)
+		case <-t.want.Changed():
+			gather(ctx, t.want.Changed())
 		}
 		if ctx.Err() != nil {
 			return nil
@@ -108,23 +98,21 @@ func gather(ctx context.Context, wake <-chan struct{}) {
 // renderAll updates every file, and returns when the first failure is due to
 // be tried again, or the zero time if there was none.
 func (t *Templates) renderAll(ctx context.Context) (retryAt time.Time) {
-	t.mu.Lock()
-	want, given, partial := t.want, t.data, t.partial
-	t.mu.Unlock()
+	want := t.want.Get()
 
 	var problems []diag.Warning
-	data, refused := given.prepared()
-	if len(refused) > 0 && len(want) > 0 {
+	data, refused := want.data.prepared()
+	if len(refused) > 0 && len(want.templates) > 0 {
 		problems = append(problems, diag.Warning{
 			Code:    diag.TemplateValue,
 			Message: "left out of templates for not being plain words: " + strings.Join(refused[:min(len(refused), 5)], ", "),
 		})
 	}
-	outputs := make(map[string]*output, len(want))
-	for _, name := range slices.Sorted(maps.Keys(want)) {
-		o := t.output(name, want[name])
+	outputs := make(map[string]*output, len(want.templates))
+	for _, name := range slices.Sorted(maps.Keys(want.templates)) {
+		o := t.output(name, want.templates[name])
 		outputs[name] = o
-		if partial && o.inherited {
+		if want.partial && o.inherited {
 			continue
 		}
 		if o.update(ctx, data); o.err == nil {
@@ -137,9 +125,7 @@ func (t *Templates) renderAll(ctx context.Context) (retryAt time.Time) {
 	}
 	t.outputs = outputs
 
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	t.problems = problems
+	t.problems.Set(problems)
 	return retryAt
 }
 

@@ -38,11 +38,8 @@ func (r *Registry) Run(ctx context.Context) error {
 		if next > 0 {
 			later = time.After(next)
 		}
-		select {
-		case <-ctx.Done():
+		if !r.wake.Wait(ctx, later) {
 			return nil
-		case <-r.wake:
-		case <-later:
 		}
 	}
 }

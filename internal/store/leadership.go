@@ -3,7 +3,6 @@ package store
 import (
 	"context"
 	"slices"
-	"sync"
 	"time"
 
 	"github.com/vipd-project/vipd/internal/sys/wake"
@@ -20,28 +19,13 @@ const (
 	handOverTimeout = time.Second
 )
 
-type avoidance struct {
-	mu    sync.Mutex
-	nodes []string
-	wake  wake.Signal
-}
-
-func (a *avoidance) has(node string) bool {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	return slices.Contains(a.nodes, node)
-}
-
 // AvoidLeading names the nodes that hold VIPs. The embedded etcd keeps its
 // leadership off them while another member works, so that a holder's death does
 // not also cost an election. It does not block, and does nothing in other modes.
 func (s *Store) AvoidLeading(nodes []string) {
 	nodes = slices.Compact(slices.Sorted(slices.Values(nodes)))
-	s.avoid.mu.Lock()
-	defer s.avoid.mu.Unlock()
-	if !slices.Equal(nodes, s.avoid.nodes) {
-		s.avoid.nodes = nodes
-		s.avoid.wake.Send()
+	if !slices.Equal(nodes, s.avoid.Get()) {
+		s.avoid.Set(nodes)
 	}
 }
 
@@ -52,10 +36,10 @@ func (s *Store) steerLeadership(ctx context.Context) {
 	defer timer.Stop()
 	for led := false; ; timer.Reset(settle) {
 		select {
-		case <-s.avoid.wake:
+		case <-s.avoid.Changed():
 		case <-timer.C:
 			leads := s.member.Leads()
-			if leads && led && s.avoid.has(s.opts.Node) && s.handOver(ctx, false) {
+			if leads && led && slices.Contains(s.avoid.Get(), s.opts.Node) && s.handOver(ctx, false) {
 				wake.Sleep(ctx, rest)
 			}
 			led = leads
@@ -76,7 +60,7 @@ func (s *Store) handOver(ctx context.Context, stopping bool) bool {
 	for _, mc := range conns[:healthy] {
 		switch {
 		case mc.endpoint.local:
-		case !s.avoid.has(mc.endpoint.name):
+		case !slices.Contains(s.avoid.Get(), mc.endpoint.name):
 			free = append(free, mc)
 		case stopping:
 			holders = append(holders, mc)

@@ -28,18 +28,14 @@ func (r *router) period() time.Duration { return r.opts.Etcd.TTL / 4 }
 
 // maintain keeps an endpoint connected until ctx ends.
 func (r *router) maintain(ctx context.Context, e *endpoint) {
-	for {
+	for pause := time.Duration(0); wake.Sleep(ctx, pause); {
 		err := r.serve(ctx, e)
 		if ctx.Err() != nil {
 			return
 		}
 		r.failed(e, e.explain(err))
-		pause := redialPause
-		if isTLSRefusal(err) {
+		if pause = redialPause; isTLSRefusal(err) {
 			pause = refusedPause
-		}
-		if !wake.Sleep(ctx, pause) {
-			return
 		}
 	}
 }

@@ -54,10 +54,10 @@ type Store struct {
 	router *router
 	client *clientv3.Client
 
-	files    *tlsFiles          // external etcd only
-	identity *embedded.Identity // ModeEmbedded only
-	member   *embedded.Member   // nil unless this node runs etcd
-	avoid    avoidance
+	files    *tlsFiles            // external etcd only
+	identity *embedded.Identity   // ModeEmbedded only
+	member   *embedded.Member     // nil unless this node runs etcd
+	avoid    wake.Value[[]string] // the nodes that should not lead etcd
 
 	mu       sync.Mutex
 	refusals map[span]error // what etcd will not let Follow read
@@ -69,7 +69,6 @@ func Open(opts Options) (*Store, error) {
 	opts.Etcd.TTL = cmp.Or(opts.Etcd.TTL, defaultTTL)
 	opts.Log = cmp.Or(opts.Log, slog.New(slog.DiscardHandler))
 	s := &Store{opts: opts, refusals: map[span]error{}}
-	s.avoid.wake = wake.NewSignal()
 	s.router = newRouter(opts, s.Prefix())
 
 	setUp := s.setUpAlone

@@ -11,7 +11,6 @@ import (
 	"log/slog"
 	"maps"
 	"slices"
-	"sync"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -26,12 +25,10 @@ type Announcer struct {
 	announce.Plain
 	log     *slog.Logger
 	wire    *wire
-	wake    wake.Signal
 	targets map[announce.Address]*target // Run's own
 
-	mu       sync.Mutex
-	want     []announce.VIP
-	problems []diag.Warning
+	want     wake.Value[[]announce.VIP]
+	problems wake.Value[[]diag.Warning]
 }
 
 // New opens the sockets, which Run closes.
@@ -40,23 +37,14 @@ func New(log *slog.Logger) (*Announcer, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Announcer{log: log, wire: w, wake: wake.NewSignal()}, nil
+	return &Announcer{log: log, wire: w}, nil
 }
 
 // Set makes want the exact set announced. New addresses are announced at once.
-func (a *Announcer) Set(want []announce.VIP) {
-	a.mu.Lock()
-	a.want = want
-	a.mu.Unlock()
-	a.wake.Send()
-}
+func (a *Announcer) Set(want []announce.VIP) { a.want.Set(want) }
 
 // Warnings lists the addresses that another host claims, or that cannot be announced.
-func (a *Announcer) Warnings() []diag.Warning {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	return slices.Clone(a.problems)
-}
+func (a *Announcer) Warnings() []diag.Warning { return slices.Clone(a.problems.Get()) }
 
 // Run announces until ctx ends. There is nothing to withdraw.
 func (a *Announcer) Run(ctx context.Context) error {
@@ -75,7 +63,7 @@ func (a *Announcer) loop(ctx context.Context, claims <-chan claim) error {
 		select {
 		case <-ctx.Done():
 			return nil
-		case <-a.wake:
+		case <-a.want.Changed():
 			regrouped = a.updateTargets(time.Now())
 		case <-timer.C:
 		case c := <-claims:
@@ -103,10 +91,7 @@ func (a *Announcer) loop(ctx context.Context, claims <-chan claim) error {
 
 // updateTargets makes the targets those last Set, and reports whether any came or went.
 func (a *Announcer) updateTargets(now time.Time) bool {
-	a.mu.Lock()
-	want := a.want
-	a.mu.Unlock()
-	old := a.targets
+	want, old := a.want.Get(), a.targets
 	a.targets = make(map[announce.Address]*target, len(old))
 	added := false
 	for i := range want {
@@ -150,7 +135,7 @@ func (a *Announcer) send(now time.Time) {
 		if !t.halfSent {
 			continue
 		}
-		if run++; run > leastRun && len(a.wake) > 0 {
+		if run++; run > leastRun && len(a.want.Changed()) > 0 {
 			return
 		}
 		t.halfSent = false
@@ -196,10 +181,7 @@ func (a *Announcer) review(now time.Time) (next time.Time) {
 		}
 	}
 	slices.SortFunc(problems, func(p, q diag.Warning) int { return cmp.Compare(p.Message, q.Message) })
-	a.mu.Lock()
-	old := a.problems
-	a.problems = problems
-	a.mu.Unlock()
+	old := a.problems.Set(problems)
 	for _, p := range problems {
 		if p.Code == diag.AnnounceFailed && !slices.Contains(old, p) {
 			a.log.Warn("announcement failed", "vip", p.VIP, "err", p.Message)

@@ -117,7 +117,7 @@ func TestEveryAddressOfAGrowingListGetsBothPackets(t *testing.T) {
 	if packets >= 2*len(addresses) {
 		t.Errorf("%d packets went ahead of a waiting list", packets)
 	}
-	<-a.wake
+	<-a.want.Changed()
 	if a.send(now); packets != 2*len(addresses) {
 		t.Errorf("%d packets for %d addresses", packets, len(addresses))
 	}

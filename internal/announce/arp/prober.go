@@ -79,13 +79,7 @@ func (p *Prober) Verdicts() map[announce.Address]*diag.Reason {
 // Run asks until ctx ends.
 func (p *Prober) Run(ctx context.Context) error {
 	var again <-chan time.Time
-	for {
-		select {
-		case <-ctx.Done():
-			return nil
-		case <-p.wake:
-		case <-again:
-		}
+	for p.wake.Wait(ctx, again) {
 		if doubtful := p.doubtful(); len(doubtful) > 0 {
 			answered, err := p.probe(ctx, doubtful)
 			if p.record(doubtful, answered, err) {
@@ -94,6 +88,7 @@ func (p *Prober) Run(ctx context.Context) error {
 			again = time.After(againAfter)
 		}
 	}
+	return nil
 }
 
 func (p *Prober) doubtful() []announce.Address {

@@ -83,7 +83,7 @@ func (p *session) sync() (again time.Duration, err error) {
 	want, med := p.speaker.wanted()
 	routes, closed := routesFor(want, med, p.internal())
 	unsent := p.setNextHops(routes)
-	if p.update(func(s *status) { s.unsent = unsent }).unsent != unsent && unsent != "" {
+	if p.status.Update(func(s *status) { s.unsent = unsent }).unsent != unsent && unsent != "" {
 		p.log.Warn("BGP routes left out", "why", unsent)
 	}
 	for addr, r := range p.sent {

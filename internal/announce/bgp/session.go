@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"log/slog"
 	"net/netip"
-	"sync"
 	"time"
 
 	"github.com/vipd-project/vipd/internal/announce/bfd"
@@ -41,8 +40,7 @@ type session struct {
 	stopBFD   func()
 	bfdFailed wake.Signal
 
-	mu     sync.Mutex
-	status status
+	status wake.Value[status]
 }
 
 func newSession(s *Speaker, set settings, stop func()) *session {
@@ -51,13 +49,14 @@ func newSession(s *Speaker, set settings, stop func()) *session {
 		wake: wake.NewSignal(), done: make(chan struct{}), bfdFailed: wake.NewSignal(),
 		sent: map[netip.Addr]route{}, stopBFD: func() {},
 	}
-	p.status.Peer = Peer{Name: set.peer.Name, Address: set.peer.Interface, State: Active, Since: time.Now()}
+	st := status{Peer: Peer{Name: set.peer.Name, Address: set.peer.Interface, State: Active, Since: time.Now()}}
 	if set.peer.Address.IsValid() {
-		p.status.Address = set.peer.Address.String()
+		st.Address = set.peer.Address.String()
 	}
 	if set.bfd.Interval > 0 {
-		p.status.BFD, p.status.multihop = bfd.Down.String(), set.peer.Multihop > 1
+		st.BFD, st.multihop = bfd.Down.String(), set.peer.Multihop > 1
 	}
+	p.status.Set(st)
 	return p
 }
 
@@ -69,10 +68,9 @@ func (p *session) run(ctx context.Context) {
 		p.server.release()
 		p.stopBFD()
 	}()
-	for {
+	for pause := time.Duration(0); wake.Sleep(ctx, pause); {
 		err := p.prepare(ctx)
-		pause := retryPause
-		if err == nil {
+		if pause = retryPause; err == nil {
 			if err, pause = p.converse(ctx), 0; ctx.Err() == nil {
 				p.hangUp()
 			}
@@ -81,9 +79,6 @@ func (p *session) run(ctx context.Context) {
 			return // release hangs up, and waits until the router has been told
 		}
 		p.markDown(err)
-		if !wake.Sleep(ctx, pause) {
-			return
-		}
 	}
 }
 
@@ -96,7 +91,7 @@ func (p *session) prepare(ctx context.Context) error {
 	if p.path, err = findPath(ctx, p.peer); err != nil {
 		return err
 	}
-	p.update(func(s *status) { s.Address = p.path.remote.String() })
+	p.status.Update(func(s *status) { s.Address = p.path.remote.String() })
 	id, err := p.path.routerID(p.routerID)
 	if err != nil {
 		return err
@@ -148,7 +143,7 @@ func (p *session) converse(ctx context.Context) error {
 				p.wake.Send()
 			default:
 				stuck = time.After(p.holdTime)
-				p.update(func(s *status) { s.State = e.state })
+				p.status.Update(func(s *status) { s.State = e.state })
 			}
 		case <-retry:
 			p.wake.Send()

@@ -21,10 +21,9 @@ type Speaker struct {
 	log     *slog.Logger
 	changed func()
 	bfd     bfd.Endpoint
-	reload  wake.Signal
+	config  wake.Value[*config.BGP]
 
 	mu       sync.Mutex
-	config   *config.BGP
 	want     []announce.VIP
 	sessions map[string]*session
 }
@@ -34,17 +33,11 @@ var _ announce.Announcer = (*Speaker)(nil)
 // New returns a speaker with no peers. It calls changed, which must not block,
 // when a session comes up or goes down.
 func New(log *slog.Logger, changed func()) *Speaker {
-	return &Speaker{log: log, changed: changed, reload: wake.NewSignal(), sessions: map[string]*session{}}
+	return &Speaker{log: log, changed: changed, sessions: map[string]*session{}}
 }
 
-// Configure sets the peers. Sessions whose
-// settings and password are as before are left alone.
-func (s *Speaker) Configure(c *config.Config) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.config = c.BGP
-	s.reload.Send()
-}
+// Configure sets the peers. Sessions whose settings and password are as before are left alone.
+func (s *Speaker) Configure(c *config.Config) { s.config.Set(c.BGP) }
 
 // Set makes want the exact set announced.
 func (s *Speaker) Set(want []announce.VIP) {
@@ -60,23 +53,16 @@ func (s *Speaker) Set(want []announce.VIP) {
 func (s *Speaker) Run(ctx context.Context) error {
 	var running sync.WaitGroup
 	defer running.Wait()
-	for {
-		select {
-		case <-ctx.Done():
-			return nil
-		case <-s.reload:
-			s.apply(ctx, &running)
-			s.changed()
-		}
+	for s.config.Changed().Wait(ctx, nil) {
+		s.apply(ctx, &running)
+		s.changed()
 	}
+	return nil
 }
 
 // apply stops the sessions whose settings are gone and starts those that are new.
 func (s *Speaker) apply(ctx context.Context, running *sync.WaitGroup) {
-	s.mu.Lock()
-	c := s.config
-	s.mu.Unlock()
-	wanted := settingsOf(c) // reads files, so not under the lock
+	wanted := settingsOf(s.config.Get()) // reads files, so not under the lock
 
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -112,15 +98,16 @@ func (s *Speaker) apply(ctx context.Context, running *sync.WaitGroup) {
 func (s *Speaker) wanted() (want []announce.VIP, med bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.want, s.config != nil && s.config.MED
+	c := s.config.Get()
+	return s.want, c != nil && c.MED
 }
 
-func (s *Speaker) sorted() []*session {
+// statuses returns the sessions' statuses, by name.
+func (s *Speaker) statuses() (list []status) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	var list []*session
 	for _, name := range slices.Sorted(maps.Keys(s.sessions)) {
-		list = append(list, s.sessions[name])
+		list = append(list, s.sessions[name].status.Get())
 	}
 	return list
 }

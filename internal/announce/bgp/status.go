@@ -42,8 +42,8 @@ type status struct {
 // Peers returns the sessions, by name.
 func (s *Speaker) Peers() []Peer {
 	var peers []Peer
-	for _, p := range s.sorted() {
-		peers = append(peers, p.snapshot().Peer)
+	for _, st := range s.statuses() {
+		peers = append(peers, st.Peer)
 	}
 	return peers
 }
@@ -59,8 +59,7 @@ func (s *Speaker) Unfit() *diag.Reason {
 // Warnings lists the sessions that are down, lack their BFD or cannot carry a route.
 func (s *Speaker) Warnings() []diag.Warning {
 	var problems []diag.Warning
-	for _, p := range s.sorted() {
-		st := p.snapshot()
+	for _, st := range s.statuses() {
 		add := func(code diag.Code, what string) {
 			problems = append(problems, diag.Warning{Code: code, Message: fmt.Sprintf("BGP peer %s (%s) %s", st.Name, st.Address, what)})
 		}
@@ -85,30 +84,15 @@ func whyNoBFD(multihop bool) string {
 	return "the router does not answer; turn BFD on for this neighbour there"
 }
 
-func (p *session) snapshot() status {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	return p.status
-}
-
-// update changes the status, and returns the one before.
-func (p *session) update(change func(*status)) status {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	before := p.status
-	change(&p.status)
-	return before
-}
-
 func (p *session) markUp() {
-	p.update(func(s *status) { s.State, s.Established, s.Since = Established, true, time.Now() })
+	p.status.Update(func(s *status) { s.State, s.Established, s.Since = Established, true, time.Now() })
 	p.log.Info("BGP session up")
 	p.speaker.changed()
 }
 
 // markDown records why a try ended. It logs a repeated cause only once.
 func (p *session) markDown(cause error) {
-	before := p.update(func(s *status) {
+	before := p.status.Update(func(s *status) {
 		if s.Established {
 			s.Since = time.Now()
 		}

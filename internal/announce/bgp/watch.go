@@ -2,6 +2,7 @@ package bgp
 
 import (
 	"context"
+	"time"
 
 	"github.com/vipd-project/vipd/internal/announce/bfd"
 	"github.com/vipd-project/vipd/internal/sys/wake"
@@ -21,16 +22,13 @@ func (p *session) watchBFD(ctx context.Context) {
 	p.watching, p.stopBFD = n, func() { cancel(); <-done }
 	go func() {
 		defer close(done)
-		for {
+		for pause := time.Duration(0); wake.Sleep(ctx, pause); pause = retryPause {
 			err := p.speaker.bfd.Watch(ctx, n, p.bfdChanged)
 			if ctx.Err() != nil {
 				return
 			}
-			if p.update(func(s *status) { s.bfdError = err.Error() }).bfdError == "" {
+			if p.status.Update(func(s *status) { s.bfdError = err.Error() }).bfdError == "" {
 				p.log.Warn("BFD cannot start", "why", err)
-			}
-			if !wake.Sleep(ctx, retryPause) {
-				return
 			}
 		}
 	}()
@@ -40,7 +38,7 @@ func (p *session) bfdChanged(c bfd.Change) {
 	if c.Failed {
 		p.bfdFailed.Send()
 	}
-	before := p.update(func(s *status) { s.BFD, s.bfdError = c.State.String(), "" })
+	before := p.status.Update(func(s *status) { s.BFD, s.bfdError = c.State.String(), "" })
 	switch {
 	case c.State == bfd.Up:
 		p.log.Info("BFD up")

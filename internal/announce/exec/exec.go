@@ -24,11 +24,10 @@ const atOnce = 8
 type Provider struct {
 	announce.Plain
 	log   *slog.Logger
-	wake  wake.Signal
+	want  wake.Value[[]announce.VIP]
 	slots chan struct{}
 
 	mu      sync.Mutex
-	want    []announce.VIP
 	keepers map[string]*keeper
 }
 
@@ -36,44 +35,36 @@ var _ announce.Announcer = (*Provider)(nil)
 
 // New returns a Provider that holds nothing.
 func New(log *slog.Logger) *Provider {
-	return &Provider{log: log, wake: wake.NewSignal(), slots: make(chan struct{}, atOnce), keepers: map[string]*keeper{}}
+	return &Provider{log: log, slots: make(chan struct{}, atOnce), keepers: map[string]*keeper{}}
 }
 
 // Set makes want the exact set kept assigned. The command running for a VIP
 // that is dropped is killed.
-func (p *Provider) Set(want []announce.VIP) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	p.want = want
-	p.wake.Send()
-}
+func (p *Provider) Set(want []announce.VIP) { p.want.Set(want) }
 
 // Run works until ctx ends. There is nothing to withdraw: the next holder's
 // assign takes the address away.
 func (p *Provider) Run(ctx context.Context) error {
 	var running sync.WaitGroup
 	defer running.Wait()
-	for {
-		select {
-		case <-ctx.Done():
-			return nil
-		case <-p.wake:
-			p.apply(ctx, &running)
-		}
+	for p.want.Changed().Wait(ctx, nil) {
+		p.apply(ctx, &running)
 	}
+	return nil
 }
 
 func (p *Provider) apply(ctx context.Context, running *sync.WaitGroup) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	old := p.keepers
-	p.keepers = make(map[string]*keeper, len(p.want))
-	for _, v := range p.want {
+	want, old := p.want.Get(), p.keepers
+	p.keepers = make(map[string]*keeper, len(want))
+	for _, v := range want {
 		k := old[v.Config.Name]
 		delete(old, v.Config.Name)
 		if k == nil {
 			ctx, stop := context.WithCancel(ctx)
-			k = &keeper{log: p.log.With("vip", v.Config.Name), slots: p.slots, stop: stop, wake: wake.NewSignal(), vip: v}
+			k = &keeper{log: p.log.With("vip", v.Config.Name), slots: p.slots, stop: stop, wake: wake.NewSignal()}
+			k.vip.Set(v)
 			running.Go(func() { k.run(ctx) })
 		}
 		k.set(v)
@@ -90,7 +81,7 @@ func (p *Provider) Warnings() []diag.Warning {
 	defer p.mu.Unlock()
 	var problems []diag.Warning
 	for _, name := range slices.Sorted(maps.Keys(p.keepers)) {
-		if problem := p.keepers[name].currentProblem(); problem.Code != "" {
+		if problem := p.keepers[name].problem.Get(); problem.Code != "" {
 			problems = append(problems, problem)
 		}
 	}

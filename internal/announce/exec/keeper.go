@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"log/slog"
 	"math/rand/v2"
-	"sync"
 	"time"
 
 	"github.com/vipd-project/vipd/internal/announce"
@@ -21,18 +20,14 @@ type keeper struct {
 	stop  func()
 	wake  wake.Signal // the VIP must be assigned afresh
 
-	mu      sync.Mutex
-	vip     announce.VIP
-	problem diag.Warning
+	vip     wake.Value[announce.VIP]
+	problem wake.Value[diag.Warning]
 }
 
 func (k *keeper) set(v announce.VIP) {
-	k.mu.Lock()
-	defer k.mu.Unlock()
-	if !sameAssignment(k.vip, v) {
+	if !sameAssignment(k.vip.Set(v), v) {
 		k.wake.Send()
 	}
-	k.vip = v
 }
 
 func (k *keeper) run(ctx context.Context) {
@@ -63,9 +58,7 @@ func (k *keeper) step(ctx context.Context, p *plan) time.Duration {
 	case k.slots <- struct{}{}:
 		defer func() { <-k.slots }()
 	}
-	k.mu.Lock()
-	v := k.vip
-	k.mu.Unlock()
+	v := k.vip.Get()
 	if !v.Open() { // the provider is beyond the fence
 		return announce.ClosedRetry
 	}
@@ -100,20 +93,10 @@ func (k *keeper) report(name string, did step, a answer, err error) {
 		problem = diag.Warning{Code: diag.ProviderUnknown, Message: fmt.Sprintf("cannot tell where the provider sends %s: %v", name, err)}
 	}
 	problem.VIP = name
-	k.mu.Lock()
-	before := k.problem
-	k.problem = problem
-	k.mu.Unlock()
-	switch {
+	switch before := k.problem.Set(problem); {
 	case problem.Code != "" && problem.Code != before.Code:
 		k.log.Warn("provider problem", "why", problem.Message)
 	case problem.Code == "" && problem != before: // the first success, or one after a problem
 		k.log.Info("provider sends the address here", "by", did)
 	}
-}
-
-func (k *keeper) currentProblem() diag.Warning {
-	k.mu.Lock()
-	defer k.mu.Unlock()
-	return k.problem
 }

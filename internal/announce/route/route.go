@@ -6,7 +6,6 @@ import (
 	"context"
 	"log/slog"
 	"net/netip"
-	"sync"
 	"time"
 
 	"github.com/vipd-project/vipd/internal/announce"
@@ -22,44 +21,34 @@ const repairEvery = 5 * time.Second
 // Table is the announcer behind announce = ["route"].
 type Table struct {
 	announce.Plain
-	log  *slog.Logger
-	wake wake.Signal
+	log     *slog.Logger
+	want    wake.Value[wanted]
+	problem wake.Value[string]
+}
 
-	mu      sync.Mutex
-	config  config.Route
-	want    []announce.VIP
-	problem string
+type wanted struct {
+	config config.Route
+	vips   []announce.VIP
 }
 
 var _ announce.Announcer = (*Table)(nil)
 
 // New returns a Table that touches nothing until it has an address to announce.
-func New(log *slog.Logger) *Table {
-	return &Table{log: log, wake: wake.NewSignal()}
-}
+func New(log *slog.Logger) *Table { return &Table{log: log} }
 
 // Configure says where the routes go, and moves those that exist. Call it
 // before the first Set.
-func (t *Table) Configure(c *config.Config) { t.change(func() { t.config = c.Route }) }
+func (t *Table) Configure(c *config.Config) { t.want.Update(func(w *wanted) { w.config = c.Route }) }
 
 // Set makes want the exact set in the table.
-func (t *Table) Set(want []announce.VIP) { t.change(func() { t.want = want }) }
-
-func (t *Table) change(apply func()) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	apply()
-	t.wake.Send()
-}
+func (t *Table) Set(want []announce.VIP) { t.want.Update(func(w *wanted) { w.vips = want }) }
 
 // Warnings reports a table that could not be made right.
 func (t *Table) Warnings() []diag.Warning {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	if t.problem == "" {
-		return nil
+	if problem := t.problem.Get(); problem != "" {
+		return []diag.Warning{{Code: diag.RouteFailed, Message: problem}}
 	}
-	return []diag.Warning{{Code: diag.RouteFailed, Message: t.problem}}
+	return nil
 }
 
 // Run keeps the table until ctx ends, and then empties it.
@@ -74,12 +63,12 @@ func (t *Table) Run(ctx context.Context) error {
 		select {
 		case <-ctx.Done():
 			return k.sync(nil)
-		case <-t.wake:
+		case <-t.want.Changed():
 		case <-retry:
 		case <-repair:
 			apply, repair = k.repair, nil
 		}
-		want, closed := t.wanted()
+		want, closed := t.want.Get().entries()
 		err := apply(want)
 		if closed {
 			retry = time.After(announce.ClosedRetry)
@@ -91,19 +80,16 @@ func (t *Table) Run(ctx context.Context) error {
 	}
 }
 
-// wanted returns the routes of the open VIPs, and whether any is closed.
-func (t *Table) wanted() (entries map[entry]bool, closed bool) {
-	t.mu.Lock()
-	c, want := t.config, t.want
-	t.mu.Unlock()
+// entries returns the routes of the open VIPs, and whether any is closed.
+func (w wanted) entries() (entries map[entry]bool, closed bool) {
 	entries = map[entry]bool{}
-	for _, v := range want {
+	for _, v := range w.vips {
 		if !v.Open() {
 			closed = true
 			continue
 		}
 		for _, a := range v.Addresses {
-			entries[entry{c, netip.PrefixFrom(a.Addr, a.Addr.BitLen()), v.Metric()}] = true
+			entries[entry{w.config, netip.PrefixFrom(a.Addr, a.Addr.BitLen()), v.Metric()}] = true
 		}
 	}
 	return entries, closed
@@ -114,11 +100,7 @@ func (t *Table) report(err error) {
 	if err != nil {
 		problem = "the route table is not up to date: " + err.Error()
 	}
-	t.mu.Lock()
-	before := t.problem
-	t.problem = problem
-	t.mu.Unlock()
-	if err != nil && before == "" {
+	if before := t.problem.Set(problem); err != nil && before == "" {
 		t.log.Warn("route table not up to date", "why", err)
 	} else if err == nil && before != "" {
 		t.log.Info("route table up to date")

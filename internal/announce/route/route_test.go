@@ -86,7 +86,7 @@ func TestRepairAndCleanup(t *testing.T) {
 	table := New(nil)
 	table.Configure(&config.Config{Route: usual})
 	table.Set([]announce.VIP{held(1, true, "203.0.113.1", "2001:db8::1")})
-	want, _ := table.wanted()
+	want, _ := table.want.Get().entries()
 	var k kernel
 	defer k.close()
 	for _, damage := range [][]string{{"link", "show"}, {"route", "flush", "table", "198"}, {"link", "set", LinkName, "down"}, {"link", "delete", LinkName}} {

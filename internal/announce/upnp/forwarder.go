@@ -60,11 +60,7 @@ func (f *forwarder) run(ctx context.Context) {
 				due, retry = time.Now().Add(retry), min(2*retry, renewEvery)
 			}
 		}
-		select {
-		case <-ctx.Done():
-		case <-f.wake:
-		case <-time.After(time.Until(due)):
-		}
+		f.wake.Wait(ctx, time.After(time.Until(due)))
 	}
 }
 

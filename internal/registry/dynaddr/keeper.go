@@ -155,11 +155,8 @@ func (k *Keeper) Run(ctx context.Context) error {
 				k.opts.Log.Warn("lease ended", "vip", name)
 			}
 		}
-		select {
-		case <-ctx.Done():
+		if !k.wake.Wait(ctx, expiry) {
 			return nil
-		case <-k.wake:
-		case <-expiry:
 		}
 	}
 }

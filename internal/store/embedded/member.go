@@ -36,12 +36,12 @@ type Options struct {
 
 // Member is this node's etcd member.
 type Member struct {
-	opts Options
+	opts    Options
+	problem wake.Value[string]
 
 	mu      sync.Mutex
 	server  *server       // nil while not running
 	running chan struct{} // closed while it is
-	problem string
 	refused map[netip.Addr]time.Time
 }
 
@@ -99,11 +99,7 @@ func (m *Member) wait(ctx context.Context, why string, pause time.Duration) bool
 	if ctx.Err() != nil {
 		return false
 	}
-	m.mu.Lock()
-	news := m.problem != why
-	m.problem = why
-	m.mu.Unlock()
-	if news {
+	if m.problem.Set(why) != why {
 		m.opts.Log.Warn("etcd member is not running", "why", why)
 	}
 	return wake.Sleep(ctx, pause)
@@ -115,8 +111,9 @@ func (m *Member) serve(ctx context.Context, p plan, others *peers) error {
 	if err != nil {
 		return err
 	}
+	m.problem.Set("")
 	m.mu.Lock()
-	m.server, m.problem = s, ""
+	m.server = s
 	close(m.running)
 	m.mu.Unlock()
 	if !m.alone() {
@@ -161,11 +158,7 @@ func (m *Member) Dial(ctx context.Context) (net.Conn, error) {
 
 // Problem says why the member is not running, and what to do about it. It is
 // empty while all is well.
-func (m *Member) Problem() string {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	return m.problem
-}
+func (m *Member) Problem() string { return m.problem.Get() }
 
 // Leads reports whether this member is etcd's leader.
 func (m *Member) Leads() bool {

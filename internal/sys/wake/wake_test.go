@@ -32,3 +32,19 @@ func TestSleepEndsWithItsContext(t *testing.T) {
 		}
 	})
 }
+
+func TestAValueWakesItsReaderOnceWithTheLatest(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var v Value[int]
+		v.Set(1)
+		if before := v.Update(func(n *int) { *n++ }); before != 1 {
+			t.Errorf("the value before was %d", before)
+		}
+		start := time.Now()
+		for _, want := range []time.Duration{0, time.Second} {
+			if !v.Changed().Wait(t.Context(), time.After(time.Second)) || time.Since(start) != want || v.Get() != 2 {
+				t.Errorf("woke after %v with %d, want %v", time.Since(start), v.Get(), want)
+			}
+		}
+	})
+}
