@@ -12,6 +12,7 @@ import (
 
 	"github.com/vipd-project/vipd/internal/config"
 	"github.com/vipd-project/vipd/internal/notify"
+	"github.com/vipd-project/vipd/internal/sys/printable"
 )
 
 func checkCommand() *cobra.Command {
@@ -36,9 +37,9 @@ template that this host lacks is only a warning.`,
 			return err
 		}
 		for _, warning := range configWarnings(cfg) {
-			cmd.PrintErrln("warning:", config.Printable(warning))
+			cmd.PrintErrln("warning:", printable.Text(warning))
 		}
-		result := config.Printable(*path) + ": ok\n"
+		result := printable.Text(*path) + ": ok\n"
 		if *show {
 			result = config.Describe(cfg)
 		}

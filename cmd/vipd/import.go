@@ -10,6 +10,7 @@ import (
 
 	"github.com/vipd-project/vipd/internal/config"
 	"github.com/vipd-project/vipd/internal/config/keepalived"
+	"github.com/vipd-project/vipd/internal/sys/printable"
 )
 
 func importCommand() *cobra.Command {
@@ -53,7 +54,7 @@ func importKeepalived(cmd *cobra.Command, args []string) error {
 	}
 	result, err := keepalived.Import(sources)
 	if err != nil {
-		return errors.New(config.Printable(err.Error()))
+		return errors.New(printable.Text(err.Error()))
 	}
 	if _, err := fmt.Fprint(cmd.OutOrStdout(), result.TOML); err != nil {
 		return err

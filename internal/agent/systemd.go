@@ -6,9 +6,9 @@ import (
 
 	"github.com/coreos/go-systemd/v22/daemon"
 
-	"github.com/vipd-project/vipd/internal/config"
 	"github.com/vipd-project/vipd/internal/record"
 	"github.com/vipd-project/vipd/internal/status"
+	"github.com/vipd-project/vipd/internal/sys/printable"
 )
 
 // notifySystemd does nothing outside systemd, and a failure has no remedy.
@@ -18,7 +18,7 @@ func notifySystemd(state string) { _, _ = daemon.SdNotify(false, state) }
 func (a *Agent) showRole(r *record.Report) {
 	if role := status.Role(r, a.store.Reachable()); role != a.role {
 		a.role = role
-		notifySystemd("STATUS=" + config.Printable(role))
+		notifySystemd("STATUS=" + printable.Text(role))
 	}
 }
 

@@ -13,9 +13,6 @@ import (
 	"time"
 )
 
-// DefaultSocket is where the control socket is unless control_socket says otherwise.
-const DefaultSocket = "/run/vipd/vipd.sock"
-
 // Client talks to one daemon over its control socket.
 type Client struct {
 	socket string

@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+
+	"github.com/vipd-project/vipd/internal/sys/printable"
 )
 
 // Action is what happened to a key.
@@ -42,7 +44,7 @@ func (c Change) String() string {
 	if c.Restart {
 		s += " (needs a restart)"
 	}
-	return Printable(s)
+	return printable.Text(s)
 }
 
 // maxShown bounds a value in a Change.

@@ -5,7 +5,8 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"unicode"
+
+	"github.com/vipd-project/vipd/internal/sys/printable"
 )
 
 const (
@@ -48,17 +49,7 @@ func (p Problem) String() string {
 		place = fmt.Sprintf("%s:%d", place, p.Line)
 	}
 	parts := slices.DeleteFunc([]string{place, p.Key, p.Message}, func(s string) bool { return s == "" })
-	return Printable(strings.Join(parts, ": "))
-}
-
-// Printable replaces whatever in s could break a line or steer a terminal.
-func Printable(s string) string {
-	return strings.Map(func(r rune) rune {
-		if unicode.IsPrint(r) {
-			return r
-		}
-		return unicode.ReplacementChar
-	}, s)
+	return printable.Text(strings.Join(parts, ": "))
 }
 
 // shorten cuts the middle out of s if it is longer than limit bytes.

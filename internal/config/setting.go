@@ -3,6 +3,8 @@ package config
 import (
 	"strconv"
 	"strings"
+
+	"github.com/vipd-project/vipd/internal/sys/printable"
 )
 
 // A setting is a typed value turned back into a canonical form, in which two
@@ -57,7 +59,7 @@ func (s setting) describe(b *strings.Builder, prefix string) {
 		case p.shape == table:
 			p.describe(b, prefix+p.key+".")
 		case !p.empty():
-			b.WriteString(Printable(prefix+p.key+" = "+p.render(0)) + "\n")
+			b.WriteString(printable.Text(prefix+p.key+" = "+p.render(0)) + "\n")
 		}
 	}
 }

@@ -10,7 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/vipd-project/vipd/internal/api"
-	"github.com/vipd-project/vipd/internal/ctl/show"
+	"github.com/vipd-project/vipd/internal/sys/printable"
 )
 
 // takes gives cmd the arguments that its Use line names, such as "move VIP
@@ -59,7 +59,7 @@ func unknown(kind, given string, known []string) error {
 	case len(known) > most:
 		return failure{fmt.Errorf("there is no %s %q; vipctl status lists all %d", kind, given, len(known))}
 	default:
-		return failure{fmt.Errorf("there is no %s %q, only %s", kind, given, show.Safe(strings.Join(known, ", ")))}
+		return failure{fmt.Errorf("there is no %s %q, only %s", kind, given, printable.Escape(strings.Join(known, ", ")))}
 	}
 }
 

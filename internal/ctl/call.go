@@ -14,6 +14,7 @@ import (
 
 	"github.com/vipd-project/vipd/internal/api"
 	"github.com/vipd-project/vipd/internal/ctl/show"
+	"github.com/vipd-project/vipd/internal/sys/paths"
 )
 
 const (
@@ -30,7 +31,7 @@ type cli struct {
 
 func (c *cli) addFlags(root *cobra.Command) {
 	flags := root.PersistentFlags()
-	flags.StringVar(&c.socket, "socket", "", "`path` of the control socket (default $VIPD_SOCKET, else "+api.DefaultSocket+")")
+	flags.StringVar(&c.socket, "socket", "", "`path` of the control socket (default $VIPD_SOCKET, else "+paths.DefaultSocket+")")
 	flags.BoolVar(&c.json, "json", false, "print the result as JSON")
 	flags.DurationVar(&c.timeout, "timeout", 0, "longest wait for the daemon (default 10s for the status, else 1m)")
 	root.PersistentPreRunE = func(*cobra.Command, []string) error {
@@ -45,7 +46,7 @@ func (c *cli) addFlags(root *cobra.Command) {
 }
 
 func (c *cli) client() *api.Client {
-	return api.NewClient(cmp.Or(c.socket, os.Getenv("VIPD_SOCKET"), api.DefaultSocket))
+	return api.NewClient(cmp.Or(c.socket, os.Getenv("VIPD_SOCKET"), paths.DefaultSocket))
 }
 
 func call[Req, Res any](ctx context.Context, c *cli, op api.Op[Req, Res], req Req, timeout time.Duration) (Res, error) {

@@ -7,6 +7,7 @@ import (
 
 	"github.com/vipd-project/vipd/internal/api"
 	"github.com/vipd-project/vipd/internal/ctl/show"
+	"github.com/vipd-project/vipd/internal/sys/printable"
 )
 
 const (
@@ -70,7 +71,7 @@ func (w *watcher) show(s *api.Status) error {
 }
 
 func (w *watcher) lost(err error) error {
-	message := "vipctl: " + show.Safe(err.Error()) + "\n"
+	message := "vipctl: " + printable.Escape(err.Error()) + "\n"
 	switch {
 	case !w.isNew(message):
 		return nil

@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/vipd-project/vipd/internal/config"
-	"github.com/vipd-project/vipd/internal/sys/proc"
+	"github.com/vipd-project/vipd/internal/sys/printable"
 )
 
 // probe asks once, and returns nil for healthy. It returns when ctx ends.
@@ -63,12 +63,12 @@ func reason(err error) string {
 		return local.Error()
 	}
 	if dns, ok := errors.AsType[*net.DNSError](err); ok {
-		return proc.Line("looking up " + dns.Name + ": " + dns.Err)
+		return printable.Line("looking up " + dns.Name + ": " + dns.Err)
 	}
 	if op, ok := errors.AsType[*net.OpError](err); ok {
 		if errno, ok := errors.AsType[syscall.Errno](op); ok {
 			return errno.Error()
 		}
 	}
-	return proc.Line(err.Error())
+	return printable.Line(err.Error())
 }

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/vipd-project/vipd/internal/config"
+	"github.com/vipd-project/vipd/internal/sys/backoff"
 	"github.com/vipd-project/vipd/internal/sys/proc"
 	"github.com/vipd-project/vipd/internal/sys/statefile"
 )
@@ -35,7 +36,7 @@ type output struct {
 
 	err     error  // from the last attempt
 	failed  []byte // the content of that attempt
-	backoff time.Duration
+	backoff backoff.Delay
 	retryAt time.Time
 }
 
@@ -57,8 +58,7 @@ func (o *output) update(ctx context.Context, data Data) {
 		if o.err == nil || o.err.Error() != err.Error() {
 			o.log.Warn("template failed", "why", err)
 		}
-		o.backoff = min(max(2*o.backoff, firstRetry), slowestRetry)
-		o.err, o.failed, o.retryAt = err, content, time.Now().Add(o.backoff)
+		o.err, o.failed, o.retryAt = err, content, time.Now().Add(o.backoff.Next(firstRetry, slowestRetry))
 	}
 }
 

@@ -16,6 +16,7 @@ import (
 	"github.com/vipd-project/vipd/internal/diag"
 	"github.com/vipd-project/vipd/internal/record"
 	"github.com/vipd-project/vipd/internal/store"
+	"github.com/vipd-project/vipd/internal/sys/printable"
 	"github.com/vipd-project/vipd/internal/sys/wake"
 )
 
@@ -151,7 +152,7 @@ func (r *Registry) Warnings() []diag.Warning {
 	var warnings []diag.Warning
 	for key, why := range r.view.unreadable {
 		warnings = append(warnings, diag.Warning{Code: diag.RecordUnreadable,
-			Message: config.Printable("the etcd record " + r.store.Prefix() + key + " is skipped: " + why)})
+			Message: printable.Text("the etcd record " + r.store.Prefix() + key + " is skipped: " + why)})
 	}
 	for name, p := range r.parsed {
 		if p.err != nil {

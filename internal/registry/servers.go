@@ -11,6 +11,7 @@ import (
 
 	"github.com/vipd-project/vipd/internal/config"
 	"github.com/vipd-project/vipd/internal/record"
+	"github.com/vipd-project/vipd/internal/sys/printable"
 )
 
 // A real server is the key server/SERVICE/ADDRESS. Its drain is a key of its
@@ -89,7 +90,7 @@ func (s *ServerRecords) Servers() *Servers {
 	for _, e := range s.entries {
 		switch {
 		case e.err != nil:
-			all.Malformed = append(all.Malformed, config.Printable(fmt.Sprintf("the etcd record %.150s is skipped: %.200s", e.key, e.err)))
+			all.Malformed = append(all.Malformed, printable.Text(fmt.Sprintf("the etcd record %.150s is skipped: %.200s", e.key, e.err)))
 		case e.drain:
 			all.Drained[e.service] = append(all.Drained[e.service], e.server.Address)
 		default:

@@ -40,7 +40,7 @@ func (k *keeper) run(ctx context.Context) {
 			return
 		case <-k.wake:
 			// A hold that flaps must not cut a failing assign's back-off short.
-			if p.next != assign || p.failures == 0 {
+			if p.next != assign || p.retry == 0 {
 				timer.Reset(0)
 			}
 			p.next = assign

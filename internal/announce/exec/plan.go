@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/vipd-project/vipd/internal/config"
+	"github.com/vipd-project/vipd/internal/sys/backoff"
 )
 
 // The wait after a failure doubles between these.
@@ -31,8 +32,8 @@ const (
 
 // plan decides which command runs next, and when.
 type plan struct {
-	next     step
-	failures int // in a row; a "no" is one, so that we never fight another assigner flat out
+	next  step
+	retry backoff.Delay // a "no" is a failure too, so that we never fight another assigner flat out
 }
 
 // after takes the answer to the planned step and a random number in [0, 1), and
@@ -46,17 +47,16 @@ func (p *plan) after(a answer, c config.Provider, random float64) time.Duration 
 			p.next = verify
 		}
 		if did == verify || !verifies {
-			p.failures = 0
+			p.retry = 0
 		}
 		return jitter(c.Interval, 0.1, random)
 	case did == verify && a == no:
-		if p.next = assign; p.failures == 0 {
-			p.failures++
+		if p.next = assign; p.retry == 0 {
+			p.retry.Next(firstBackOff, maxBackOff)
 			return 0
 		}
 	}
-	wait := min(firstBackOff<<min(p.failures, 10), maxBackOff)
-	p.failures++
+	wait := p.retry.Next(firstBackOff, maxBackOff)
 	if p.next == verify { // an ailing provider is never asked more than a well one
 		wait += c.Interval
 	}

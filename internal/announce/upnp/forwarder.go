@@ -9,6 +9,7 @@ import (
 
 	"github.com/vipd-project/vipd/internal/announce"
 	"github.com/vipd-project/vipd/internal/announce/arp"
+	"github.com/vipd-project/vipd/internal/sys/backoff"
 	"github.com/vipd-project/vipd/internal/sys/wake"
 )
 
@@ -39,7 +40,7 @@ type forwarder struct {
 func (f *forwarder) run(ctx context.Context) {
 	defer f.withdraw(context.WithoutCancel(ctx))
 	var due time.Time
-	renew, retry := firstRepeat, firstRetry
+	renew, retry := firstRepeat, backoff.Delay(0)
 	for ctx.Err() == nil {
 		vip, held := f.owner.wanted(f.address)
 		if !held {
@@ -55,9 +56,9 @@ func (f *forwarder) run(ctx context.Context) {
 				f.owner.report(f.address, vip.Config.Name, err)
 			}
 			if err == nil {
-				due, renew, retry = time.Now().Add(renew), renewEvery, firstRetry
+				due, renew, retry = time.Now().Add(renew), renewEvery, 0
 			} else {
-				due, retry = time.Now().Add(retry), min(2*retry, renewEvery)
+				due = time.Now().Add(retry.Next(firstRetry, renewEvery))
 			}
 		}
 		f.wake.Wait(ctx, time.After(time.Until(due)))

@@ -14,7 +14,7 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/vipd-project/vipd/internal/config"
+	"github.com/vipd-project/vipd/internal/sys/printable"
 )
 
 // Source is one node's keepalived.conf.
@@ -36,7 +36,7 @@ type Note struct {
 }
 
 // String returns "file:line: message", safe to print on a terminal.
-func (n Note) String() string { return config.Printable(n.place.String() + ": " + n.Message) }
+func (n Note) String() string { return printable.Text(n.place.String() + ": " + n.Message) }
 
 // place is a line of a file.
 type place struct {

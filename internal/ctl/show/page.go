@@ -7,6 +7,8 @@ import (
 	"strings"
 	"time"
 	"unicode/utf8"
+
+	"github.com/vipd-project/vipd/internal/sys/printable"
 )
 
 // Page is text being put together. The zero Page is ready, without colour.
@@ -40,9 +42,9 @@ func text(s string) span { return span{text: s} }
 
 func (p *Page) write(s span) {
 	if p.Colour && s.style != plain {
-		fmt.Fprintf(&p.text, "\x1b[%sm%s\x1b[0m", s.style, Safe(s.text))
+		fmt.Fprintf(&p.text, "\x1b[%sm%s\x1b[0m", s.style, printable.Escape(s.text))
 	} else {
-		p.text.WriteString(Safe(s.text))
+		p.text.WriteString(printable.Escape(s.text))
 	}
 }
 
@@ -106,4 +108,4 @@ func (p *Page) row(r row, widths []int) {
 	p.line()
 }
 
-func width(s span) int { return utf8.RuneCountInString(Safe(s.text)) }
+func width(s span) int { return utf8.RuneCountInString(printable.Escape(s.text)) }

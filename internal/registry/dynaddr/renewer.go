@@ -7,7 +7,8 @@ import (
 
 	"github.com/vipd-project/vipd/internal/config"
 	"github.com/vipd-project/vipd/internal/record"
-	"github.com/vipd-project/vipd/internal/sys/proc"
+	"github.com/vipd-project/vipd/internal/sys/backoff"
+	"github.com/vipd-project/vipd/internal/sys/printable"
 	"github.com/vipd-project/vipd/internal/sys/wake"
 )
 
@@ -43,16 +44,15 @@ func (r *renewer) run(ctx context.Context) {
 		ask      = r.keeper.ask(r.vip)
 		askAt    time.Time // at once: the server may know better than the binding
 		asked    answer
-		backoff  time.Duration
+		retry    backoff.Delay
 		failures int
 	)
 	for {
 		if !time.Now().Before(askAt) {
-			asked = r.ask(ctx, ask)
-			if backoff = min(max(2*backoff, firstRetry), slowestRetry); asked.next == 0 {
-				asked.next = backoff
+			if asked = r.ask(ctx, ask); asked.next == 0 {
+				asked.next = retry.Next(firstRetry, slowestRetry)
 			} else {
-				backoff = 0
+				retry = 0
 			}
 			askAt = time.Now().Add(asked.next)
 		}
@@ -123,7 +123,7 @@ func (r *renewer) publish(ctx context.Context) error {
 func (r *renewer) report(err error) {
 	var problem string
 	if err != nil {
-		problem = proc.Line(err.Error())
+		problem = printable.Line(err.Error())
 	}
 	k, e := r.keeper, r.entry
 	k.mu.Lock()

@@ -3,14 +3,12 @@ package proc
 import (
 	"strings"
 	"sync"
-	"unicode"
+
+	"github.com/vipd-project/vipd/internal/sys/printable"
 )
 
 // MaxOutput is how many bytes of a command's output are kept.
 const MaxOutput = 16 << 10
-
-// maxLine is how many characters Line keeps.
-const maxLine = 200
 
 // tail keeps the end of what is written to it, where a failure's cause usually is.
 type tail struct {
@@ -34,25 +32,7 @@ func (t *tail) String() string {
 	return string(t.data)
 }
 
-// Line makes another program's text fit for a log or a terminal: one short
-// line of printable characters.
-func Line(text string) string {
-	var line []rune
-	for _, r := range strings.TrimSpace(text) {
-		switch {
-		case len(line) == maxLine:
-			return string(line) + "..."
-		case unicode.IsSpace(r):
-			r = ' '
-		case !unicode.IsPrint(r):
-			r = '?'
-		}
-		line = append(line, r)
-	}
-	return string(line)
-}
-
 func lastLine(output string) string {
 	output = strings.TrimSpace(output)
-	return Line(output[strings.LastIndexByte(output, '\n')+1:])
+	return printable.Line(output[strings.LastIndexByte(output, '\n')+1:])
 }

@@ -145,18 +145,6 @@ func TestExplain(t *testing.T) {
 	}
 }
 
-func TestLine(t *testing.T) {
-	for text, want := range map[string]string{
-		"a\r\nb\tc\n":            "a  b c",
-		"\x1b]0;x\a\u009b\u202e": "?]0;x???",
-		strings.Repeat("é", 201): strings.Repeat("é", 200) + "...",
-	} {
-		if got := Line(text); got != want {
-			t.Errorf("Line(%q) = %q, want %q", text, got, want)
-		}
-	}
-}
-
 func TestDenialInTheSandboxNamesTheDropIn(t *testing.T) {
 	t.Setenv("INVOCATION_ID", "1")
 	// The flag is set on this thread alone, which is never unlocked and so ends with the test.

@@ -1,0 +1,5 @@
+// Package paths has the places that vipd and vipctl must agree on.
+package paths
+
+// DefaultSocket is where the control socket is unless control_socket says otherwise.
+const DefaultSocket = "/run/vipd/vipd.sock"
