@@ -28,7 +28,7 @@ func BenchmarkTCPChecks(b *testing.B) {
 			check := &config.Check{Kind: config.CheckTCP, Interval: time.Second, Timeout: time.Second, Rise: 1, Fall: 1}
 			want := map[int]Spec{}
 			for i := range servers {
-				want[i] = ForServer(check, addrOf(l.Addr()))
+				want[i] = Spec{Check: check, Server: addrOf(l.Addr())}
 			}
 			m, changes := startMonitor[int](b, nil)
 			m.Set(want)

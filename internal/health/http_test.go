@@ -81,7 +81,7 @@ func TestHTTPS(t *testing.T) {
 
 	// One probe outlives the file's renewal.
 	check := httpCheck(t, "https:///", config.Check{CAFile: ca})
-	p := newProbe(ForServer(&check, at), &rootCache{})
+	p := newProbe(Spec{Check: &check, Server: at}, &rootCache{})
 	certificate := pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw})
 	for _, content := range []string{string(certificate), "junk", "\ufeff" + strings.ReplaceAll(string(certificate), "\n", "\r\n")} {
 		testkit.Must(t, os.WriteFile(ca, []byte(content), 0o600))

@@ -31,7 +31,7 @@ func expect(t *testing.T, check config.Check, server netip.AddrPort, want string
 	if check.Timeout == 0 {
 		check.Timeout = time.Minute
 	}
-	got := reason(newProbe(ForServer(&check, server), &rootCache{}).within(t.Context(), check.Timeout))
+	got := reason(newProbe(Spec{Check: &check, Server: server}, &rootCache{}).within(t.Context(), check.Timeout))
 	if (got == "") != (want == "") || !strings.Contains(got, want) {
 		t.Errorf("got %q, want %q", got, want)
 	}
@@ -92,7 +92,7 @@ func TestTargets(t *testing.T) {
 			check.URL, _ = url.Parse(c.url)
 		}
 		server, _ := netip.ParseAddrPort(c.server)
-		if got := ForServer(check, server).target(); got != c.want {
+		if got := (Spec{Check: check, Server: server}).target(); got != c.want {
 			t.Errorf("%+v: got %s", c, got)
 		}
 	}

@@ -10,15 +10,10 @@ import (
 )
 
 // Spec is a check and what it is aimed at. For a node's own check, set only Check.
+// With a Server, an empty host or port in the check becomes the server's, and exec gets VIPD_SERVER.
 type Spec struct {
 	Check  *config.Check
 	Server netip.AddrPort
-}
-
-// ForServer aims a service's check at one real server: an empty host or port
-// in the check becomes the server's, and exec gets VIPD_SERVER.
-func ForServer(check *config.Check, server netip.AddrPort) Spec {
-	return Spec{Check: check, Server: server}
 }
 
 func (s Spec) equal(t Spec) bool {

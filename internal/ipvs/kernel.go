@@ -79,19 +79,6 @@ func (k kernel) checkScheduler(name string) error {
 	return nil
 }
 
-// Check says why this host cannot balance with a scheduler, or returns nil.
-func Check(scheduler string) error {
-	k, err := dial()
-	if err != nil {
-		return err
-	}
-	defer k.close()
-	if _, err := listed(k.Services()); err != nil {
-		return err
-	}
-	return k.checkScheduler(scheduler)
-}
-
 // ReadCounters returns the figures for every server that the kernel has in
 // these services, draining ones included. It never waits for a Balancer.
 func ReadCounters(keys []Key) (map[Key]map[netip.AddrPort]Counters, error) {

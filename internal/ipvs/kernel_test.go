@@ -101,8 +101,8 @@ func TestKernel(t *testing.T) {
 	if failed := r.pass(more, false, time.Now()).failed; len(failed) != 1 || failed["web"] == nil {
 		t.Errorf("failed: %v", failed)
 	}
-	testkit.Must(t, Check("sed"))
-	if err := Check("nosuch"); err == nil || !strings.Contains(err.Error(), "ip_vs_nosuch") {
+	testkit.Must(t, r.services.kernel.checkScheduler("sed"))
+	if err := r.services.kernel.checkScheduler("nosuch"); err == nil || !strings.Contains(err.Error(), "ip_vs_nosuch") {
 		t.Errorf("a missing scheduler: %v", err)
 	}
 

@@ -181,7 +181,7 @@ func checks(all []serverList) map[checkKey]health.Spec {
 	specs := map[checkKey]health.Spec{}
 	for _, l := range all {
 		for _, m := range l.members {
-			l.eachCheck(m, func(key checkKey, check *config.Check) { specs[key] = health.ForServer(check, key.server) })
+			l.eachCheck(m, func(key checkKey, check *config.Check) { specs[key] = health.Spec{Check: check, Server: key.server} })
 		}
 	}
 	return specs

@@ -39,9 +39,7 @@ type Status struct {
 // EndpointStatus is the state of one address of etcd.
 type EndpointStatus struct {
 	Name    string // the URL, or the node that runs the member
-	Address string
 	Working bool
-	Latency time.Duration
 	Error   string
 }
 
@@ -88,14 +86,14 @@ func (r *router) status() (Status, clusterInfo) {
 	st := Status{Version: r.info.version, Alarms: r.info.alarms}
 	var latest time.Time
 	for _, e := range r.endpoints {
-		es := EndpointStatus{Name: e.name, Address: e.address, Error: cmp.Or(e.problem, "not connected yet")}
+		es := EndpointStatus{Name: e.name, Error: cmp.Or(e.problem, "not connected yet")}
 		switch mc := e.conn; {
 		case mc == nil || !mc.healthy:
 			st.Error = cmp.Or(st.Error, e.name+": "+es.Error)
 		case mc.cluster != r.cluster():
 			es.Error = "it belongs to another etcd cluster than the endpoints before it, and is not used"
 		default:
-			es.Working, es.Latency, es.Error = true, mc.latency, ""
+			es.Working, es.Error = true, ""
 			st.Working++
 			if mc.answered.After(latest) {
 				latest, st.Latency = mc.answered, mc.latency

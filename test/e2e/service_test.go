@@ -32,7 +32,10 @@ func TestAServiceNeedsIPVSAndOtherVIPsDoNot(t *testing.T) {
 	c.Up()
 	c.Client.Watch(lab.NetA.IP4(100)).WaitFor(n.Name)
 
-	lack := n.Do(func() error { return ipvs.Check("wlc") })
+	lack := n.Do(func() error {
+		_, err := ipvs.ReadCounters([]ipvs.Key{ipvs.MarkKey(1, lab.NetA.IP4(101))}) // works wherever IPVS does
+		return err
+	})
 	if lack == nil {
 		balanced.WaitFor(n.Name)
 		return

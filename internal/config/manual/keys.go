@@ -1,7 +1,6 @@
 package manual
 
 import (
-	"cmp"
 	"fmt"
 	"strings"
 
@@ -37,24 +36,6 @@ func sections() []section {
 		all = append(all, section{title: "[" + t.Path + "]", intro: intros[t.Path], keys: t.Keys})
 	}
 	return all
-}
-
-// WithKeys returns the Markdown page doc with its reference of keys made afresh.
-func WithKeys(doc string) string {
-	prose, _, _ := strings.Cut(doc, keysMark)
-	var b strings.Builder
-	b.WriteString(prose + keysMark + "\n## Keys\n")
-	for _, s := range sections() {
-		fmt.Fprintf(&b, "\n### %s\n\n", s.title)
-		if s.intro != "" {
-			b.WriteString(s.intro + "\n\n")
-		}
-		b.WriteString("| Key | Value | Default | Meaning |\n|---|---|---|---|\n")
-		for _, k := range s.keys {
-			fmt.Fprintf(&b, "| `%s` | %s | %s | %s |\n", k.Name, k.Type, cmp.Or(k.Default, "none"), k.Doc)
-		}
-	}
-	return b.String()
 }
 
 // File returns vipd.toml(5): the prose of the Markdown page doc, then the keys.

@@ -1,7 +1,9 @@
 package manual
 
 import (
+	"cmp"
 	"flag"
+	"fmt"
 	"os"
 	"strings"
 	"testing"
@@ -34,7 +36,7 @@ func expectAll(t *testing.T, page string, wants ...string) {
 
 func TestReferenceIsCurrent(t *testing.T) {
 	doc := readDoc(t)
-	switch fresh := WithKeys(doc); {
+	switch fresh := withKeys(doc); {
 	case *update:
 		if err := os.WriteFile(docPath, []byte(fresh), 0o644); err != nil {
 			t.Fatal(err)
@@ -69,4 +71,22 @@ func TestTextCannotBecomeARequest(t *testing.T) {
 	if want := ".PP\n.EX\n\\&.so x\n\\(aqa\\en\n.EE\n"; p.String() != want {
 		t.Errorf("got %q", p.String())
 	}
+}
+
+// withKeys returns the Markdown page doc with its reference of keys made afresh.
+func withKeys(doc string) string {
+	prose, _, _ := strings.Cut(doc, keysMark)
+	var b strings.Builder
+	b.WriteString(prose + keysMark + "\n## Keys\n")
+	for _, s := range sections() {
+		fmt.Fprintf(&b, "\n### %s\n\n", s.title)
+		if s.intro != "" {
+			b.WriteString(s.intro + "\n\n")
+		}
+		b.WriteString("| Key | Value | Default | Meaning |\n|---|---|---|---|\n")
+		for _, k := range s.keys {
+			fmt.Fprintf(&b, "| `%s` | %s | %s | %s |\n", k.Name, k.Type, cmp.Or(k.Default, "none"), k.Doc)
+		}
+	}
+	return b.String()
 }

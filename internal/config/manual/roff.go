@@ -1,5 +1,5 @@
-// Package manual writes the manual pages and the reference of keys, from the
-// same definitions that the programs run on.
+// Package manual writes the manual pages, from the same definitions that the
+// programs run on. Its test writes the reference of keys in docs/.
 package manual
 
 import (
