@@ -8,7 +8,7 @@ import (
 // certificates, secrets and templates. Load does not open them.
 func (c *Config) Files() []string {
 	files := []string{c.Etcd.CAFile, c.Etcd.CertFile, c.Etcd.KeyFile, c.Etcd.PasswordFile, c.Etcd.SecretFile}
-	for _, check := range c.allChecks() {
+	for _, check := range c.AllChecks() {
 		files = append(files, check.CAFile)
 	}
 	for _, t := range c.Templates {

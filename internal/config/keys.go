@@ -74,17 +74,6 @@ var configKind = tableOf([]key[Config]{
 		"A file rendered from the cluster's state on every node.").or(emptyTable),
 }, finishConfig)
 
-// pairField is field for a key that fills more than one field.
-func pairField[T, V any](name string, k kind[V], set func(*T, V), get func(*T) V, doc string) key[T] {
-	f := field(name, k, func(t *T) *V { return new(get(t)) }, doc)
-	f.read = func(v *value, t *T) {
-		if typed, ok := k.from(v); ok {
-			set(t, typed)
-		}
-	}
-	return f
-}
-
 var levelKind = word("`\"debug\"`, `\"info\"`, `\"warn\"`, `\"error\"`", func(s string) (level slog.Level, _ error) {
 	if level.UnmarshalText([]byte(strings.TrimSuffix(strings.ToLower(s), "ing"))) != nil {
 		return 0, fmt.Errorf(`%q is not one of "debug", "info", "warn" or "error"`, s)
@@ -128,7 +117,7 @@ func finishConfig(v *value, c *Config) {
 	if len(c.ControlSocket) > maxSocketPath {
 		v.at("control_socket").errorf("%s is longer than %d bytes, the kernel's limit for a socket", c.ControlSocket, maxSocketPath)
 	}
-	for _, check := range c.allChecks() {
+	for _, check := range c.AllChecks() {
 		if check.Kind == CheckEtcdKey {
 			check.Equals = cmp.Or(check.Equals, c.Node)
 		}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"iter"
 	"maps"
 	"net/url"
 	"regexp"
@@ -144,11 +145,20 @@ func finishNodeCheck(v *value, c *Check) {
 	}
 }
 
-// allChecks returns the nodes' checks and the services'.
-func (c *Config) allChecks() []*Check {
-	checks := slices.Collect(maps.Values(c.Checks))
-	for _, s := range c.Services {
-		checks = append(checks, s.Checks...)
+// AllChecks returns the node's checks and the services', by their key in the file.
+func (c *Config) AllChecks() iter.Seq2[string, *Check] {
+	return func(yield func(string, *Check) bool) {
+		for _, name := range slices.Sorted(maps.Keys(c.Checks)) {
+			if !yield("check."+name, c.Checks[name]) {
+				return
+			}
+		}
+		for _, name := range slices.Sorted(maps.Keys(c.Services)) {
+			for _, check := range c.Services[name].Checks {
+				if !yield("service."+name+".check", check) {
+					return
+				}
+			}
+		}
 	}
-	return checks
 }

@@ -159,6 +159,11 @@ func (vip *VIP) required() []string {
 	return names
 }
 
+// Allows reports whether the VIP's nodes key lets a node hold it.
+func (vip *VIP) Allows(node string) bool {
+	return len(vip.Nodes) == 0 || slices.Contains(vip.Nodes, node)
+}
+
 // mayHave reports whether the VIP has, or may come to have, an address of a's family.
 func (vip *VIP) mayHave(a netip.Addr) bool {
 	if vip.DHCP != nil {

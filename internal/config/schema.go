@@ -49,15 +49,20 @@ type key[T any] struct {
 
 // field makes a key that reads a value of kind k into the field that at returns.
 func field[T, V any](name string, k kind[V], at func(*T) *V, doc string) key[T] {
+	return pairField(name, k, func(t *T, typed V) { *at(t) = typed }, func(t *T) V { return *at(t) }, doc)
+}
+
+// pairField is field for a key that fills more than one field.
+func pairField[T, V any](name string, k kind[V], set func(*T, V), get func(*T) V, doc string) key[T] {
 	return key[T]{
 		Key:    Key{Name: name, Type: k.name, Doc: doc},
 		tables: k.tables,
 		read: func(v *value, t *T) {
 			if typed, ok := k.from(v); ok {
-				*at(t) = typed
+				set(t, typed)
 			}
 		},
-		show: func(t *T) setting { return k.show(*at(t)) },
+		show: func(t *T) setting { return k.show(get(t)) },
 	}
 }
 

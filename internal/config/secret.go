@@ -3,8 +3,6 @@ package config
 import (
 	"bytes"
 	"fmt"
-	"io"
-	"os"
 )
 
 // maxSecret bounds a secret file, so that a path such as /dev/zero is refused.
@@ -13,12 +11,7 @@ const maxSecret = 1 << 20
 // ReadSecret returns a password or secret file's content, without the byte
 // order mark and final line ending that an editor may have added.
 func ReadSecret(path string) ([]byte, error) {
-	f, err := os.Open(path)
-	if err != nil {
-		return nil, err
-	}
-	defer f.Close()
-	data, err := io.ReadAll(io.LimitReader(f, maxSecret+1))
+	data, err := ReadUpTo(path, maxSecret+1)
 	if err != nil {
 		return nil, err
 	}

@@ -20,16 +20,21 @@ var ErrTooLarge = errors.New("the configuration is larger than 16 MiB, the limit
 // ReadFile returns a file's content, or ErrTooLarge if it has more than room
 // bytes. Its errors leave the path for the caller to name.
 func ReadFile(path string, room int) ([]byte, error) {
-	f, err := os.Open(path)
-	if err != nil {
-		return nil, withoutPath(err)
-	}
-	defer f.Close()
-	data, err := io.ReadAll(io.LimitReader(f, int64(room)+1))
+	data, err := ReadUpTo(path, room+1)
 	if len(data) > room {
 		return nil, ErrTooLarge
 	}
 	return data, withoutPath(err)
+}
+
+// ReadUpTo returns at most limit bytes from the start of a file.
+func ReadUpTo(path string, limit int) ([]byte, error) {
+	f, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer f.Close()
+	return io.ReadAll(io.LimitReader(f, int64(limit)))
 }
 
 func withoutPath(err error) error {

@@ -1,6 +1,7 @@
 package ipvs
 
 import (
+	"cmp"
 	"fmt"
 	"log/slog"
 	"maps"
@@ -146,9 +147,7 @@ func (s *services) remove(key Key, why string) error {
 func (s *services) applyServers(key Key, e *entry, want Service, now time.Time) (first error) {
 	writes, draining := plan(want, e.servers)
 	for _, w := range writes {
-		if err := s.write(key, e, w); first == nil {
-			first = err
-		}
+		first = cmp.Or(first, s.write(key, e, w))
 	}
 	drains := make(map[netip.AddrPort]*drain, len(draining))
 	for _, addr := range draining {
@@ -157,10 +156,7 @@ func (s *services) applyServers(key Key, e *entry, want Service, now time.Time) 
 		}
 	}
 	e.drains = drains
-	if err := s.finishDrains(key, e, now); first == nil {
-		first = err
-	}
-	return first
+	return cmp.Or(first, s.finishDrains(key, e, now))
 }
 
 func (s *services) finishDrains(key Key, e *entry, now time.Time) error {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"log/slog"
+	"maps"
 	"reflect"
 	"slices"
 	"sync"
@@ -28,15 +29,23 @@ type HookOptions struct {
 
 // Hooks runs each VIP's hooks one at a time and in order. No method but Run blocks.
 type Hooks struct {
-	opts     HookOptions
-	owed     owedDir
-	warnings warnings
-	workers  sync.WaitGroup
+	opts    HookOptions
+	owed    owedDir
+	workers sync.WaitGroup
 
-	mu     sync.Mutex
-	queues map[string]*queue
-	holds  uint64
-	spawn  func(name string, q *queue) // starts a worker; nil outside Run
+	mu       sync.Mutex
+	queues   map[string]*queue
+	holds    uint64
+	warnings map[topic]warning           // the latest on each topic
+	spawn    func(name string, q *queue) // starts a worker; nil outside Run
+}
+
+// topic is one thing that can go wrong for a VIP.
+type topic struct{ vip, what string }
+
+type warning struct {
+	diag.Warning
+	raised time.Time
 }
 
 // queue is the state of a VIP that is held or has work left.
@@ -50,7 +59,7 @@ type queue struct {
 
 // NewHooks returns Hooks with nothing queued.
 func NewHooks(opts HookOptions) *Hooks {
-	return &Hooks{opts: opts, owed: owedDirIn(opts.StateDir), queues: map[string]*queue{}}
+	return &Hooks{opts: opts, owed: owedDirIn(opts.StateDir), queues: map[string]*queue{}, warnings: map[topic]warning{}}
 }
 
 // Acquired queues before_announce and on_acquire. For a VIP that is held
@@ -100,8 +109,15 @@ func (h *Hooks) Ready(vip string) bool {
 }
 
 // Warnings lists the hooks that failed within the last hour and have not worked since.
-func (h *Hooks) Warnings() []diag.Warning {
-	return h.warnings.since(time.Now().Add(-time.Hour))
+func (h *Hooks) Warnings() (list []diag.Warning) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	maps.DeleteFunc(h.warnings, func(_ topic, w warning) bool { return time.Since(w.raised) >= time.Hour })
+	for _, w := range h.warnings {
+		list = append(list, w.Warning)
+	}
+	slices.SortFunc(list, func(a, b diag.Warning) int { return cmp.Compare(a.Message, b.Message) })
+	return list
 }
 
 // Run serves the queues, starting with any on_release that an earlier run left
@@ -149,10 +165,10 @@ func (h *Hooks) push(q *queue, j job) {
 	name := j.event.VIP.Name
 	var skipped bool
 	if q.jobs, skipped = q.jobs.with(j); skipped {
-		h.warnings.set("backlog", diag.Warning{
+		h.warnings[topic{name, "backlog"}] = warning{diag.Warning{
 			Code: diag.HookBacklog, VIP: name,
 			Message: name + " moves faster than its hooks run; those of some brief holds were skipped",
-		})
+		}, time.Now()}
 	}
 	if h.spawn != nil {
 		h.spawn(name, q)
@@ -212,15 +228,17 @@ func (h *Hooks) run(ctx context.Context, which hook, e Event) {
 
 // warn raises a warning about what, or clears it if err is nil.
 func (h *Hooks) warn(vip string, code diag.Code, what string, err error) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
 	if err == nil {
-		h.warnings.clear(vip, what)
+		delete(h.warnings, topic{vip, what})
 		return
 	}
 	message := what + " failed: " + err.Error()
 	if vip != "" {
 		message = vip + ": " + message
 	}
-	h.warnings.set(what, diag.Warning{Code: code, VIP: vip, Message: message})
+	h.warnings[topic{vip, what}] = warning{diag.Warning{Code: code, VIP: vip, Message: message}, time.Now()}
 	h.opts.Log.Warn(what+" failed", "vip", vip, "why", err)
 }
 

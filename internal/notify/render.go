@@ -3,12 +3,13 @@ package notify
 import (
 	"bytes"
 	"fmt"
-	"io"
 	"net/netip"
 	"os"
 	"path/filepath"
 	"strings"
 	"text/template"
+
+	"github.com/vipd-project/vipd/internal/config"
 )
 
 // The largest template, and the largest file made from one.
@@ -69,10 +70,5 @@ func readUpTo(path string, limit int) ([]byte, error) {
 	if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() {
 		return nil, fmt.Errorf("%s is not a regular file", path)
 	}
-	f, err := os.Open(path)
-	if err != nil {
-		return nil, err
-	}
-	defer f.Close()
-	return io.ReadAll(io.LimitReader(f, int64(limit)))
+	return config.ReadUpTo(path, limit)
 }

@@ -27,7 +27,7 @@ func (v *view) orphans(cfg *config.Config, holdable map[string]bool) map[orphan]
 	for name, b := range v.bindings {
 		// This node is alive, whatever the others know of it yet.
 		vip := cfg.VIPs[name]
-		held := holdable[name] || vip != nil && mayHold(cfg.Node, vip)
+		held := holdable[name] || vip != nil && vip.Allows(cfg.Node)
 		if outgrown := vip != nil && len(vip.Addresses) > 0; held && !outgrown {
 			continue
 		}

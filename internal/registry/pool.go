@@ -62,16 +62,12 @@ func (v *view) unbound(cfg *config.Config) []*config.VIP {
 
 func (v *view) poolVIPs(cfg *config.Config, want func(*config.VIP, record.Binding) bool) (vips []*config.VIP) {
 	for name, vip := range cfg.VIPs {
-		if vip.Pool != "" && mayHold(cfg.Node, vip) && v.unreadable[record.BindingPrefix+name] == "" && want(vip, v.bindings[name]) {
+		if vip.Pool != "" && vip.Allows(cfg.Node) && v.unreadable[record.BindingPrefix+name] == "" && want(vip, v.bindings[name]) {
 			vips = append(vips, vip)
 		}
 	}
 	slices.SortFunc(vips, func(a, b *config.VIP) int { return cmp.Compare(a.Name, b.Name) })
 	return vips
-}
-
-func mayHold(node string, vip *config.VIP) bool {
-	return len(vip.Nodes) == 0 || slices.Contains(vip.Nodes, node)
 }
 
 // drawnFrom reports whether a binding is one address of a pool.
@@ -153,7 +149,7 @@ func firstFree(ranges []config.Range, users map[netip.Addr]string) (netip.Addr, 
 func (r *Registry) Pools(ctx context.Context) (api.Pools, error) {
 	v, err := r.read(ctx)
 	if err != nil {
-		return api.Pools{}, r.store.Explain(err)
+		return api.Pools{}, err
 	}
 	cfg := r.configWith(v)
 	users := v.users(cfg)

@@ -3,7 +3,6 @@ package registry
 import (
 	"context"
 	"net/netip"
-	"strings"
 
 	clientv3 "go.etcd.io/etcd/client/v3"
 
@@ -39,13 +38,9 @@ func deletions(keys ...string) (ops []clientv3.Op) {
 // ReadServers returns a service's records as they are now, which the followed
 // ones may not be.
 func (r *Registry) ReadServers(ctx context.Context, service string) (*Servers, error) {
-	reply, err := r.store.Client().Get(ctx, r.key(record.ServerPrefix, service+"/"), clientv3.WithPrefix())
+	u, err := r.list(ctx, record.ServerPrefix+service+"/")
 	if err != nil {
-		return nil, r.store.Explain(err)
-	}
-	u := record.Update{Snapshot: true}
-	for _, kv := range reply.Kvs {
-		u.Entries = append(u.Entries, record.Entry{Key: strings.TrimPrefix(string(kv.Key), r.store.Prefix()), Value: kv.Value, Lease: kv.Lease})
+		return nil, err
 	}
 	var records ServerRecords
 	records.Apply(u)

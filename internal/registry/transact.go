@@ -41,7 +41,7 @@ func (r *Registry) transact(ctx context.Context, plan func(v *view, doubt bool) 
 	for doubt := false; ; {
 		v, err := r.read(ctx)
 		if err != nil {
-			return r.store.Explain(err)
+			return err
 		}
 		c, err := plan(v, doubt)
 		if err != nil || len(c.ops) == 0 {
@@ -66,25 +66,31 @@ func mayHaveHappened(err error) bool {
 	return status.Code(err) == codes.Unavailable || errors.As(err, &fromEtcd) && fromEtcd.Code() == codes.Unavailable
 }
 
-// read returns the records as they are now, which the followed view may not be.
-func (r *Registry) read(ctx context.Context) (*view, error) {
+// list returns the records under some prefixes as they are now, which the followed ones may not be.
+func (r *Registry) list(ctx context.Context, prefixes ...string) (record.Update, error) {
 	var gets []clientv3.Op
-	for _, prefix := range []string{record.VIPPrefix, record.BindingPrefix, record.ClaimPrefix} {
+	for _, prefix := range prefixes {
 		gets = append(gets, clientv3.OpGet(r.key(prefix, ""), clientv3.WithPrefix()))
 	}
 	reply, err := r.store.Client().Txn(ctx).Then(gets...).Commit()
 	if err != nil {
-		return nil, err
+		return record.Update{}, r.store.Explain(err)
 	}
-	u := record.Update{Revision: reply.Header.Revision}
+	u := record.Update{Snapshot: true, Revision: reply.Header.Revision}
 	for _, response := range reply.Responses {
 		for _, kv := range response.GetResponseRange().Kvs {
 			u.Entries = append(u.Entries, record.Entry{
-				Key: strings.TrimPrefix(string(kv.Key), r.store.Prefix()), Value: kv.Value, Modified: kv.ModRevision,
+				Key: strings.TrimPrefix(string(kv.Key), r.store.Prefix()), Value: kv.Value, Modified: kv.ModRevision, Lease: kv.Lease,
 			})
 		}
 	}
+	return u, nil
+}
+
+// read returns a fresh view.
+func (r *Registry) read(ctx context.Context) (*view, error) {
+	u, err := r.list(ctx, record.VIPPrefix, record.BindingPrefix, record.ClaimPrefix)
 	v := newView()
 	v.apply(u)
-	return v, nil
+	return v, err
 }

@@ -40,9 +40,9 @@ func (v *view) apply(u record.Update) (e effect) {
 		var err error
 		switch prefix + "/" {
 		case record.VIPPrefix:
-			e.vips, err = true, v.applyVIP(name, r)
+			e.vips, err = true, applyRecord(v.vips, name, r, func(record.VIP) error { return nil })
 		case record.BindingPrefix:
-			err = v.applyBinding(name, r)
+			err = applyRecord(v.bindings, name, r, checkBinding)
 		case record.ClaimPrefix:
 			v.applyClaim(name, r)
 		default:
@@ -57,24 +57,14 @@ func (v *view) apply(u record.Update) (e effect) {
 	return e
 }
 
-func (v *view) applyVIP(name string, e record.Entry) error {
-	if delete(v.vips, name); e.Deleted {
+// applyRecord keeps a VIP's record in records, unless it is deleted, unreadable or refused by check.
+func applyRecord[T any, P record.Pointer[T]](records map[string]T, name string, e record.Entry, check func(T) error) error {
+	if delete(records, name); e.Deleted {
 		return nil
 	}
-	vip, err := record.Decode(e, record.VIP{})
-	if err = cmp.Or(config.ValidName(name), err); err == nil {
-		v.vips[name] = *vip
-	}
-	return err
-}
-
-func (v *view) applyBinding(name string, e record.Entry) error {
-	if delete(v.bindings, name); e.Deleted {
-		return nil
-	}
-	b, err := record.Decode(e, record.Binding{})
-	if err = cmp.Or(config.ValidName(name), err, checkBinding(*b)); err == nil {
-		v.bindings[name] = *b
+	r, err := record.Decode[T, P](e, *new(T))
+	if err = cmp.Or(config.ValidName(name), err, check(*r)); err == nil {
+		records[name] = *r
 	}
 	return err
 }

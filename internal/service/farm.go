@@ -38,11 +38,11 @@ type Farm struct {
 	balancer *ipvs.Balancer
 	newInput wake.Signal
 	verdict  wake.Signal
+	view     wake.Value[view]
 
 	mu    sync.Mutex
 	input Input
 	byVIP map[string][]string // the names of each VIP's balanced services, in order
-	view  *view
 }
 
 // view is the outcome of one decision. Nothing changes it afterwards.
@@ -56,7 +56,7 @@ type view struct {
 
 // New returns a Farm that does nothing until the first Set.
 func New(opts Options) *Farm {
-	f := &Farm{opts: opts, newInput: wake.NewSignal(), verdict: wake.NewSignal(), view: &view{}}
+	f := &Farm{opts: opts, newInput: wake.NewSignal(), verdict: wake.NewSignal()}
 	f.monitor = health.NewMonitor[checkKey](health.Options{Log: opts.Log, Changed: f.verdict.Send, WatchKey: opts.WatchKey})
 	f.balancer = ipvs.New(opts.Log, opts.Changed)
 	return f
@@ -135,8 +135,8 @@ func (f *Farm) loop(ctx context.Context) {
 
 // decide brings the checks, the kernel and the view up to date.
 func (f *Farm) decide(in Input, isNew bool) {
-	old := f.latest()
-	v := &view{input: in, lists: old.lists, skipped: old.skipped, heldFrom: map[string]uint64{}}
+	old := f.view.Get()
+	v := view{input: in, lists: old.lists, skipped: old.skipped, heldFrom: map[string]uint64{}}
 	if isNew {
 		v.lists, v.skipped = serverLists(in)
 		f.monitor.Set(checks(v.lists))
@@ -153,9 +153,7 @@ func (f *Farm) decide(in Input, isNew bool) {
 			v.heldFrom[name] = serial
 		}
 	}
-	f.mu.Lock()
-	f.view = v
-	f.mu.Unlock()
+	f.view.Set(v)
 	logChanges(f.opts.Log, old, v, isNew)
 	f.opts.Changed()
 }
@@ -165,12 +163,6 @@ func (f *Farm) decide(in Input, isNew bool) {
 func (f *Farm) verdicts() results {
 	all := f.monitor.Results()
 	return func(key checkKey) health.Result { return all[key] }
-}
-
-func (f *Farm) latest() *view {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	return f.view
 }
 
 // ownAddresses lists this host's addresses, if any service cares.

@@ -8,7 +8,7 @@ import (
 	"github.com/vipd-project/vipd/internal/diag"
 )
 
-func (v *view) index(service string) (int, bool) {
+func (v view) index(service string) (int, bool) {
 	return slices.BinarySearchFunc(v.lists, service, func(l serverList, name string) int {
 		return cmp.Compare(l.config.Name, name)
 	})
@@ -19,15 +19,15 @@ func (v *view) index(service string) (int, bool) {
 // service's first checks run, a node does not take the VIP, but does keep it.
 func (f *Farm) Unfit(name string) (diag.Reason, bool) {
 	f.mu.Lock()
-	vip, balanced, v := f.input.VIPs[name], f.byVIP[name], f.view
+	vip, balanced := f.input.VIPs[name], f.byVIP[name]
 	f.mu.Unlock()
 	if vip.Config == nil {
 		return diag.Reason{}, false
 	}
-	return v.unfit(vip, balanced, f.balancer.Status().Services)
+	return f.view.Get().unfit(vip, balanced, f.balancer.Status().Services)
 }
 
-func (v *view) unfit(vip VIP, balanced []string, applied map[string]error) (diag.Reason, bool) {
+func (v view) unfit(vip VIP, balanced []string, applied map[string]error) (diag.Reason, bool) {
 	starting := ""
 	for _, name := range balanced {
 		err, tried := applied[name]
@@ -65,7 +65,7 @@ func (s Service) shortfall() string {
 func (f *Farm) Ready(vip string) bool {
 	f.mu.Lock()
 	none := len(f.byVIP[vip]) == 0
-	from, held := f.view.heldFrom[vip]
+	from, held := f.view.Get().heldFrom[vip]
 	f.mu.Unlock()
 	return none || held && f.balancer.Status().Applied >= from
 }

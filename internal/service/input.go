@@ -82,7 +82,7 @@ func (in Input) place(s *config.Service) ([]netip.Addr, role) {
 	switch vip, known := in.VIPs[s.VIP]; {
 	case vip.Held:
 		return vip.Addresses, active
-	case !known, len(vip.Config.Nodes) > 0 && !slices.Contains(vip.Config.Nodes, in.Config.Node):
+	case !known, !vip.Config.Allows(in.Config.Node):
 		return vip.Addresses, ineligible
 	default:
 		return vip.Addresses, standby

@@ -6,7 +6,7 @@ import (
 )
 
 // logChanges reports what differs between two views. Checks log for themselves.
-func logChanges(log *slog.Logger, old, now *view, newLists bool) {
+func logChanges(log *slog.Logger, old, now view, newLists bool) {
 	for _, why := range now.skipped {
 		if newLists && !slices.Contains(old.skipped, why) {
 			log.Warn("server record skipped", "why", why)

@@ -13,20 +13,20 @@ import (
 )
 
 // Services returns every service, in order of name. The caller does not change them.
-func (f *Farm) Services() []Service { return f.latest().services }
+func (f *Farm) Services() []Service { return f.view.Get().services }
 
 // Current reports whether Services has caught up with the last Set. Changed is
 // called when it does.
 func (f *Farm) Current() bool {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	return f.view.input.equal(f.input)
+	return f.view.Get().input.equal(f.input)
 }
 
 // Status returns every service with the kernel's figures. It reads them
 // afresh, which takes time in proportion to the servers.
 func (f *Farm) Status() []api.Service {
-	v, applied := f.latest(), f.balancer.Status().Services
+	v, applied := f.view.Get(), f.balancer.Status().Services
 	working := func(l serverList) bool {
 		err, tried := applied[l.config.Name]
 		return tried && err == nil
@@ -89,7 +89,7 @@ func count(s *api.Server, c ipvs.Counters) {
 // Warnings lists what is wrong now: at most two lines for each service, and
 // one for each fault in etcd's records or the kernel.
 func (f *Farm) Warnings() (list []diag.Warning) {
-	v, applied := f.latest(), f.balancer.Status()
+	v, applied := f.view.Get(), f.balancer.Status()
 	for _, s := range v.services {
 		name, vip := s.Config.Name, s.Config.VIP
 		if err := applied.Services[name]; err != nil {

@@ -140,25 +140,17 @@ func (s *Store) changeMembers(ctx context.Context, step func(members []Member, s
 }
 
 // compareMembers warns where etcd's members are not those in the file.
-func (s *Store) compareMembers(seen clusterInfo) []diag.Warning {
-	var warnings []diag.Warning
+func (s *Store) compareMembers(seen clusterInfo) (warnings warningList) {
 	members := s.describe(seen)
 	for _, m := range members {
 		if address, ok := s.opts.Etcd.Members[m.Name]; !ok || embedded.PeerURL(address) != m.PeerURL {
-			warnings = append(warnings, diag.Warning{
-				Code:    diag.EtcdMembersDiffer,
-				Message: fmt.Sprintf("etcd has the member %s at %s, which etcd.members has not", m.Name, m.PeerURL),
-				Fix:     "mend the file and restart vipd, or run: vipctl etcd remove " + m.Name,
-			})
+			warnings.add(diag.EtcdMembersDiffer, "mend the file and restart vipd, or run: vipctl etcd remove "+m.Name,
+				"etcd has the member %s at %s, which etcd.members has not", m.Name, m.PeerURL)
 		}
 	}
 	for name := range s.opts.Etcd.Members {
 		if !slices.ContainsFunc(members, func(m Member) bool { return m.Name == name }) {
-			warnings = append(warnings, diag.Warning{
-				Code:    diag.EtcdMembersDiffer,
-				Message: name + " is in etcd.members, but is not a member of etcd",
-				Fix:     "vipctl etcd add " + name,
-			})
+			warnings.add(diag.EtcdMembersDiffer, "vipctl etcd add "+name, "%s is in etcd.members, but is not a member of etcd", name)
 		}
 	}
 	return warnings

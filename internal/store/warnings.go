@@ -13,18 +13,21 @@ import (
 
 const maxExpiryNotice = 30 * 24 * time.Hour
 
+type warningList []diag.Warning
+
+func (l *warningList) add(code diag.Code, fix, format string, args ...any) {
+	*l = append(*l, diag.Warning{Code: code, Message: fmt.Sprintf(format, args...), Fix: fix})
+}
+
 func (s *Store) warnings(st Status, seen clusterInfo) []diag.Warning {
 	warnings := st.judge(time.Now())
-	warn := func(code diag.Code, fix, format string, args ...any) {
-		warnings = append(warnings, diag.Warning{Code: code, Message: fmt.Sprintf(format, args...), Fix: fix})
-	}
 	if s.member != nil {
 		if why := s.member.Problem(); why != "" {
 			warnings = slices.DeleteFunc(warnings, func(w diag.Warning) bool { return strings.HasSuffix(w.Message, why) })
-			warn(diag.EtcdMemberStopped, "", "this node's etcd member is not running: %s", why)
+			warnings.add(diag.EtcdMemberStopped, "", "this node's etcd member is not running: %s", why)
 		}
 		for _, host := range s.member.RefusedHosts() {
-			warn(diag.EtcdOtherSecret, "copy etcd.secret_file from one node to all the others, and restart those",
+			warnings.add(diag.EtcdOtherSecret, "copy etcd.secret_file from one node to all the others, and restart those",
 				"%s was refused by this node's etcd member: it has another secret", host)
 		}
 	}
@@ -33,12 +36,12 @@ func (s *Store) warnings(st Status, seen clusterInfo) []diag.Warning {
 	}
 	for _, path := range []string{s.opts.Etcd.SecretFile, s.opts.Etcd.PasswordFile, s.opts.Etcd.KeyFile} {
 		if info, err := os.Stat(path); err == nil && info.Mode()&0o004 != 0 {
-			warn(diag.EtcdSecretReadable, "chmod o-rwx "+path, "every user of this host can read %s", path)
+			warnings.add(diag.EtcdSecretReadable, "chmod o-rwx "+path, "every user of this host can read %s", path)
 		}
 	}
 	s.mu.Lock()
 	for keys, err := range s.refusals {
-		warn(diag.EtcdRefused, "", "etcd will not let this node read %s: %s", keys.key, new(endpoint).explain(err))
+		warnings.add(diag.EtcdRefused, "", "etcd will not let this node read %s: %s", keys.key, new(endpoint).explain(err))
 	}
 	s.mu.Unlock()
 	slices.SortFunc(warnings, func(a, b diag.Warning) int {
@@ -48,27 +51,23 @@ func (s *Store) warnings(st Status, seen clusterInfo) []diag.Warning {
 }
 
 // judge returns the warnings that follow from the status itself.
-func (st Status) judge(now time.Time) []diag.Warning {
-	var warnings []diag.Warning
+func (st Status) judge(now time.Time) (warnings warningList) {
 	for _, e := range st.Endpoints {
 		// With none working, Error says so.
 		if !e.Working && st.Reachable {
-			warnings = append(warnings, diag.Warning{Code: diag.EtcdEndpointDown, Message: "etcd at " + e.Name + " does not work: " + e.Error})
+			warnings.add(diag.EtcdEndpointDown, "", "etcd at %s does not work: %s", e.Name, e.Error)
 		}
 	}
 	if st.Members == 2 {
-		warnings = append(warnings, diag.Warning{
-			Code:    diag.EtcdTwoMembers,
-			Message: "etcd has two members, so the loss of either stops every failover",
-			Fix:     "add a third; a small machine that holds no VIP will do",
-		})
+		warnings.add(diag.EtcdTwoMembers, "add a third; a small machine that holds no VIP will do",
+			"etcd has two members, so the loss of either stops every failover")
 	}
 	for _, alarm := range st.Alarms {
-		w := diag.Warning{Code: diag.EtcdAlarm, Message: "etcd has raised its " + alarm + " alarm and refuses writes, so no VIP can move"}
+		fix := ""
 		if alarm == noSpace {
-			w.Fix = "run etcdctl compact, etcdctl defrag and etcdctl alarm disarm"
+			fix = "run etcdctl compact, etcdctl defrag and etcdctl alarm disarm"
 		}
-		warnings = append(warnings, w)
+		warnings.add(diag.EtcdAlarm, fix, "etcd has raised its %s alarm and refuses writes, so no VIP can move", alarm)
 	}
 	for _, c := range st.Certificates {
 		// A certificate that is renewed daily is not in trouble a day before its end.
@@ -77,11 +76,8 @@ func (st Status) judge(now time.Time) []diag.Warning {
 			if left < 0 {
 				verb = "expired"
 			}
-			warnings = append(warnings, diag.Warning{
-				Code:    diag.EtcdCertificateExpiring,
-				Message: fmt.Sprintf("the certificate of %s %s at %s", c.Name, verb, c.NotAfter.UTC().Format(time.RFC3339)),
-				Fix:     "renew it; vipd picks up new files by itself",
-			})
+			warnings.add(diag.EtcdCertificateExpiring, "renew it; vipd picks up new files by itself",
+				"the certificate of %s %s at %s", c.Name, verb, c.NotAfter.UTC().Format(time.RFC3339))
 		}
 	}
 	return warnings

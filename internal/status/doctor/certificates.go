@@ -5,7 +5,6 @@ import (
 	"crypto/x509"
 	"encoding/pem"
 	"errors"
-	"iter"
 	"os"
 	"slices"
 	"time"
@@ -26,7 +25,7 @@ type certificate struct {
 
 func readCertificates(cfg *config.Config) []certificate {
 	paths := map[string]bool{}
-	for _, check := range allChecks(cfg) {
+	for _, check := range cfg.AllChecks() {
 		paths[check.CAFile] = true
 	}
 	delete(paths, "")
@@ -68,24 +67,6 @@ func certificates(f *facts, r *report) {
 			r.found(diag.CertificateExpired, renew, "certificate %s expired on %s", c.path, c.expires.Format(time.DateOnly))
 		case left < expiryNotice:
 			r.found(diag.CertificateExpiring, renew, "certificate %s expires on %s", c.path, c.expires.Format(time.DateOnly))
-		}
-	}
-}
-
-// allChecks returns the node's checks and the services', by their key in the file.
-func allChecks(cfg *config.Config) iter.Seq2[string, *config.Check] {
-	return func(yield func(string, *config.Check) bool) {
-		for _, name := range sortedKeys(cfg.Checks) {
-			if !yield("check."+name, cfg.Checks[name]) {
-				return
-			}
-		}
-		for _, name := range sortedKeys(cfg.Services) {
-			for _, check := range cfg.Services[name].Checks {
-				if !yield("service."+name+".check", check) {
-					return
-				}
-			}
 		}
 	}
 }

@@ -41,7 +41,7 @@ func findCommands(cfg *config.Config) []command {
 		add(key+".exec.assign", v.Exec.Assign, true)
 		add(key+".exec.verify", v.Exec.Verify, false)
 	}
-	for key, check := range allChecks(cfg) {
+	for key, check := range cfg.AllChecks() {
 		add(key+".exec", check.Exec, false)
 	}
 	for _, name := range sortedKeys(cfg.Templates) {
