@@ -42,7 +42,7 @@ func (f *forwarder) run(ctx context.Context) {
 	var due time.Time
 	renew, retry := firstRepeat, backoff.Delay(0)
 	for ctx.Err() == nil {
-		vip, held := f.owner.wanted(f.address)
+		vip, held := f.owner.want.Get().vips[f.address]
 		if !held {
 			return
 		}

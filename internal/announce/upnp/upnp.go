@@ -21,41 +21,43 @@ import (
 type Announcer struct {
 	announce.Plain
 	log  *slog.Logger
-	wake wake.Signal
+	want wake.Value[wanted]
 
 	mu       sync.Mutex
-	want     map[announce.Address]announce.VIP // by its first IPv4 address
-	unusable []diag.Warning
 	failures map[announce.Address]diag.Warning
+}
+
+type wanted struct {
+	vips     map[announce.Address]announce.VIP // by its first IPv4 address
+	unusable []diag.Warning
 }
 
 // New returns an Announcer with nothing to announce.
 func New(log *slog.Logger) *Announcer {
-	return &Announcer{log: log, wake: wake.NewSignal(), failures: map[announce.Address]diag.Warning{}}
+	return &Announcer{log: log, failures: map[announce.Address]diag.Warning{}}
 }
 
 // Set makes want the exact set of VIPs whose ports are forwarded.
 func (a *Announcer) Set(want []announce.VIP) {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	a.want, a.unusable = make(map[announce.Address]announce.VIP, len(want)), nil
+	w := wanted{vips: make(map[announce.Address]announce.VIP, len(want))}
 	for _, vip := range want {
 		if i := slices.IndexFunc(vip.Addresses, func(a announce.Address) bool { return a.Addr.Is4() }); i >= 0 {
-			a.want[vip.Addresses[i]] = vip
+			w.vips[vip.Addresses[i]] = vip
 		} else {
-			a.unusable = append(a.unusable, diag.Warning{Code: diag.UPnPFailed, VIP: vip.Config.Name, Message: "UPnP forwards only to an IPv4 address, and the VIP has none"})
+			w.unusable = append(w.unusable, diag.Warning{Code: diag.UPnPFailed, VIP: vip.Config.Name, Message: "UPnP forwards only to an IPv4 address, and the VIP has none"})
 		}
 	}
-	a.wake.Send()
+	a.want.Set(w)
 }
 
 // Warnings lists the VIPs whose ports are not all forwarded.
 func (a *Announcer) Warnings() []diag.Warning {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	problems := slices.Clone(a.unusable)
+	want := a.want.Get()
+	problems := slices.Clone(want.unusable)
 	for address, p := range a.failures {
-		if _, held := a.want[address]; held {
+		if _, held := want.vips[address]; held {
 			problems = append(problems, p)
 		}
 	}
@@ -73,15 +75,14 @@ func (a *Announcer) Run(ctx context.Context) error {
 		select {
 		case <-done:
 			done = nil
-		case <-a.wake:
+		case <-a.want.Changed():
 		case address := <-ended:
 			delete(forwarders, address)
 		}
 		for _, f := range forwarders {
 			f.wake.Send()
 		}
-		a.mu.Lock()
-		for address := range a.want {
+		for address := range a.want.Get().vips {
 			if forwarders[address] == nil && ctx.Err() == nil {
 				f := &forwarder{owner: a, address: address, wake: wake.NewSignal()}
 				forwarders[address] = f
@@ -91,16 +92,8 @@ func (a *Announcer) Run(ctx context.Context) error {
 				}()
 			}
 		}
-		a.mu.Unlock()
 	}
 	return nil
-}
-
-func (a *Announcer) wanted(address announce.Address) (announce.VIP, bool) {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	vip, held := a.want[address]
-	return vip, held
 }
 
 // report records how the last attempt for a VIP went, and logs a first failure.
