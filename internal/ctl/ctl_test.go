@@ -240,7 +240,7 @@ func TestLinksNoneOfTheDaemon(t *testing.T) {
 			own = append(own, name)
 		}
 	}
-	if diff := cmp.Diff([]string{"api", "ctl", "ctl/show", "version"}, own, cmpopts.SortSlices(strings.Compare)); diff != "" {
+	if diff := cmp.Diff([]string{"api", "ctl", "ctl/show", "diag", "sys/paths", "sys/printable", "sys/version"}, own, cmpopts.SortSlices(strings.Compare)); diff != "" {
 		t.Error(diff)
 	}
 }
