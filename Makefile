@@ -48,8 +48,10 @@ lint: $(LINT) ## golangci-lint, go vet and shellcheck
 	go vet -tags ipvs,system ./...
 	shellcheck -x -P SCRIPTDIR $(SCRIPTS)
 
+# The election has no goroutines, and its simulation is slow under the race detector.
 test-unit: build ## The unit tests, with the race detector
-	CGO_ENABLED=1 go test -race -parallel $(LABS) $(UNITS)
+	go test ./internal/elect
+	CGO_ENABLED=1 go test -race -parallel $(LABS) $$(go list $(UNITS) | grep -v '/elect$$')
 
 test-e2e: build ## The real programs in the lab
 	@test/release >/dev/null
@@ -71,7 +73,7 @@ chaos: deps build ## Five nodes under a seeded schedule of faults
 	@go run ./test/chaos $(ARGS)
 
 sim: ## A million simulated schedules of the election
-	go test ./test/sim -v -timeout 0 -run TestSimulation -schedules 1000000 $(ARGS)
+	go test ./internal/elect -v -timeout 0 -run TestSimulation -schedules 1000000 $(ARGS)
 
 share: build
 	packaging/generate $(BIN) .cache/share

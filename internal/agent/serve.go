@@ -4,10 +4,8 @@ import (
 	"time"
 
 	"github.com/vipd-project/vipd/internal/agent/plan"
-	"github.com/vipd-project/vipd/internal/announce"
 	"github.com/vipd-project/vipd/internal/config"
 	"github.com/vipd-project/vipd/internal/elect"
-	"github.com/vipd-project/vipd/internal/notify"
 	"github.com/vipd-project/vipd/internal/record"
 	"github.com/vipd-project/vipd/internal/sys/clock"
 )
@@ -32,31 +30,24 @@ func (a *Agent) serve(changes []elect.Change) {
 	a.balance()
 	for _, h := range d.Hooks {
 		if h.Released {
-			a.hooks.Released(notify.Event(h.Event))
+			a.hooks.Released(h.Event)
 		} else {
-			a.hooks.Acquired(notify.Event(h.Event))
+			a.hooks.Acquired(h.Event)
 		}
 	}
 	for method, announcer := range a.announcers {
-		if len(d.Announce[method])+len(a.desired.Announce[method]) > 0 {
-			announcer.Set(a.announcements(d.Announce[method]))
+		vips := d.Announce[method]
+		for i := range vips {
+			vips[i].Open = func() bool { return a.isOpen(vips[i].Config) }
+		}
+		if len(vips)+len(a.desired.Announce[method]) > 0 {
+			announcer.Set(vips)
 		}
 	}
 	a.logChanges(changes, d.Anycast)
 	a.fence.forget(d.Forget)
 	a.prober.SetServed(d.Addresses)
 	a.desired = d
-}
-
-func (a *Agent) announcements(planned []plan.Announcement) []announce.VIP {
-	vips := make([]announce.VIP, len(planned))
-	for i := range planned {
-		p := &planned[i]
-		vips[i] = p.VIP
-		vips[i].Open = func() bool { return a.isOpen(p.Config) }
-		vips[i].Env = func() []string { return notify.Env(notify.Event(p.Event)) }
-	}
-	return vips
 }
 
 // isOpen reports whether the kernel lets a VIP answer at this instant.

@@ -16,10 +16,6 @@ import (
 	"github.com/vipd-project/vipd/internal/sys/version"
 )
 
-var etcdModes = map[store.Mode]api.EtcdMode{
-	store.ModeExternal: api.EtcdExternal, store.ModeEmbedded: api.EtcdEmbedded, store.ModeAlone: api.EtcdStandalone,
-}
-
 // Status needs neither etcd nor the loop.
 func (a *Agent) Status() *api.Status {
 	c, _ := a.look()
@@ -53,7 +49,7 @@ func (a *Agent) Status() *api.Status {
 
 func etcdStatus(c *elect.Cluster, etcd store.Status) api.Etcd {
 	e := api.Etcd{
-		Reachable: etcd.Reachable && c.Reachable, Mode: etcdModes[etcd.Mode], MembersUp: etcd.Working,
+		Reachable: etcd.Reachable && c.Reachable, Mode: api.EtcdMode(etcd.Mode), MembersUp: etcd.Working,
 		Members: etcd.Members, Latency: api.Duration(etcd.Latency), Error: etcd.Error,
 	}
 	if c.Confirmed {

@@ -50,8 +50,8 @@ type VIP struct {
 	Epoch uint64
 	// Ports are those of the VIP's services.
 	Ports []Port
-	// Env returns the environment that the VIP's hooks get, as KEY=value.
-	Env func() []string
+	// Event is what the VIP's hooks are told.
+	Event Event
 	// Open reports whether the hold's deadline still lies ahead. Raw sockets
 	// and other programs pass the fence, so ask just before each announcement.
 	Open func() bool

@@ -10,9 +10,9 @@ import (
 	"github.com/vipd-project/vipd/internal/netif/kernel"
 	"github.com/vipd-project/vipd/test/lab"
 
-	"github.com/vipd-project/vipd/internal/netif/netiftest"
 	"github.com/vipd-project/vipd/internal/netif/plumbing"
 	"github.com/vipd-project/vipd/internal/sys/wake"
+	"github.com/vipd-project/vipd/test/netiftest"
 )
 
 // plumbed is a running Addresses, waited on only through its changed callback.

@@ -6,7 +6,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/vipd-project/vipd/internal/netif/netiftest"
+	"github.com/vipd-project/vipd/test/netiftest"
 )
 
 func TestCheckNamesWhatIsMissing(t *testing.T) {

@@ -6,10 +6,10 @@ import (
 	"time"
 
 	"github.com/vipd-project/vipd/internal/netif/fence"
-	"github.com/vipd-project/vipd/internal/netif/netiftest"
 	"github.com/vipd-project/vipd/internal/sys/clock"
 	"github.com/vipd-project/vipd/internal/sys/testkit"
 	"github.com/vipd-project/vipd/test/lab"
+	"github.com/vipd-project/vipd/test/netiftest"
 )
 
 var (

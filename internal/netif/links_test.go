@@ -8,8 +8,8 @@ import (
 
 	"github.com/vipd-project/vipd/test/lab"
 
-	"github.com/vipd-project/vipd/internal/netif/netiftest"
 	"github.com/vipd-project/vipd/internal/sys/wake"
+	"github.com/vipd-project/vipd/test/netiftest"
 )
 
 func outcome(link string, err error) string {

@@ -6,8 +6,8 @@ import (
 
 	"github.com/vipd-project/vipd/internal/netif"
 	"github.com/vipd-project/vipd/internal/netif/fence"
-	"github.com/vipd-project/vipd/internal/netif/netiftest"
 	"github.com/vipd-project/vipd/test/lab"
+	"github.com/vipd-project/vipd/test/netiftest"
 )
 
 func TestLockAdmitsOneForEachNamespace(t *testing.T) {

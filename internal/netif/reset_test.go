@@ -11,7 +11,7 @@ import (
 	"github.com/vipd-project/vipd/test/lab"
 
 	"github.com/vipd-project/vipd/internal/netif"
-	"github.com/vipd-project/vipd/internal/netif/netiftest"
+	"github.com/vipd-project/vipd/test/netiftest"
 )
 
 func TestIdleClientsAreResetThroughAClosedFence(t *testing.T) {

@@ -7,9 +7,9 @@ import (
 	"time"
 
 	"github.com/vipd-project/vipd/internal/netif"
-	"github.com/vipd-project/vipd/internal/netif/netiftest"
 	"github.com/vipd-project/vipd/internal/netif/plumbing"
 	"github.com/vipd-project/vipd/test/lab"
+	"github.com/vipd-project/vipd/test/netiftest"
 )
 
 // inside ── NetB ── host ── NetA ── client

@@ -1,6 +1,10 @@
 package notify
 
-import "slices"
+import (
+	"slices"
+
+	"github.com/vipd-project/vipd/internal/announce"
+)
 
 // maxBacklog is how many jobs may wait for one VIP before some are skipped.
 const maxBacklog = 6
@@ -15,7 +19,7 @@ const (
 
 type job struct {
 	kind  jobKind
-	event Event
+	event announce.Event
 	hold  uint64 // tells one hold of the VIP from the next
 }
 

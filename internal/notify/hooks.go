@@ -10,6 +10,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/vipd-project/vipd/internal/announce"
 	"github.com/vipd-project/vipd/internal/diag"
 	"github.com/vipd-project/vipd/internal/sys/proc"
 )
@@ -51,9 +52,9 @@ type warning struct {
 // queue is the state of a VIP that is held or has work left.
 type queue struct {
 	jobs  backlog
-	busy  bool   // a worker is serving it
-	hold  uint64 // the present hold; zero if there is none
-	event Event  // what that hold was last described as
+	busy  bool           // a worker is serving it
+	hold  uint64         // the present hold; zero if there is none
+	event announce.Event // what that hold was last described as
 	ready bool
 }
 
@@ -65,7 +66,7 @@ func NewHooks(opts HookOptions) *Hooks {
 // Acquired queues before_announce and on_acquire. For a VIP that is held
 // already it runs nothing, and only brings the on_release owed up to date, so
 // call it again after a reload or a change of address.
-func (h *Hooks) Acquired(e Event) {
+func (h *Hooks) Acquired(e announce.Event) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	q := h.queue(e.VIP.Name)
@@ -84,7 +85,7 @@ func (h *Hooks) Acquired(e Event) {
 }
 
 // Released queues on_release. It does nothing for a VIP that is not held.
-func (h *Hooks) Released(e Event) {
+func (h *Hooks) Released(e announce.Event) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	q := h.queues[e.VIP.Name]
@@ -222,7 +223,7 @@ func (h *Hooks) markReady(q *queue, hold uint64) {
 	}
 }
 
-func (h *Hooks) run(ctx context.Context, which hook, e Event) {
+func (h *Hooks) run(ctx context.Context, which hook, e announce.Event) {
 	h.warn(e.VIP.Name, diag.HookFailed, string(which), runHook(ctx, which, e))
 }
 
@@ -242,12 +243,12 @@ func (h *Hooks) warn(vip string, code diag.Code, what string, err error) {
 	h.opts.Log.Warn(what+" failed", "vip", vip, "why", err)
 }
 
-func runHook(ctx context.Context, which hook, e Event) error {
+func runHook(ctx context.Context, which hook, e announce.Event) error {
 	command := which.of(e.VIP)
 	if len(command) == 0 {
 		return nil
 	}
-	env := append(Env(e), "VIPD_HOOK="+string(which))
+	env := append(e.Env(), "VIPD_HOOK="+string(which))
 	_, err := proc.Run(ctx, proc.Spec{Command: command, Env: env, Timeout: e.VIP.HookTimeout})
 	return err
 }

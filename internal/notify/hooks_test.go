@@ -15,6 +15,7 @@ import (
 
 	"go.uber.org/goleak"
 
+	"github.com/vipd-project/vipd/internal/announce"
 	"github.com/vipd-project/vipd/internal/config"
 	"github.com/vipd-project/vipd/internal/diag"
 	"github.com/vipd-project/vipd/internal/sys/testkit"
@@ -87,9 +88,9 @@ func (d workDir) shell(script string) config.Command {
 
 // event is for a VIP whose hooks add a line to a file named after it, and then
 // wait for as long as there is a file NAME.HOOK.
-func (d workDir) event(vip string, term uint64) Event {
+func (d workDir) event(vip string, term uint64) announce.Event {
 	hook := d.shell(`echo $VIPD_HOOK $VIPD_TERM "$VIPD_REASON" >>$VIPD_VIP; while [ -e $VIPD_VIP.$VIPD_HOOK ]; do sleep 0.02; done`)
-	return Event{
+	return announce.Event{
 		VIP:  &config.VIP{Name: vip, BeforeAnnounce: hook, OnAcquire: hook, OnRelease: hook, HookTimeout: time.Hour},
 		Term: term, Reason: "$(why)",
 	}
@@ -102,10 +103,10 @@ func (d workDir) hooks(stopTimeout time.Duration) (h *Hooks, ready chan struct{}
 }
 
 func TestEnv(t *testing.T) {
-	got := fmt.Sprintf("%q", Env(Event{
+	got := fmt.Sprintf("%q", announce.Event{
 		VIP: &config.VIP{Name: "web"}, Node: "lb1", Term: 7, Reason: "mo\x00ved",
 		Addresses: []netip.Addr{netip.MustParseAddr("192.0.2.1"), netip.MustParseAddr("2001:db8::1")},
-	}))
+	}.Env())
 	if got != `["VIPD_VIP=web" "VIPD_NODE=lb1" "VIPD_ADDRESSES=192.0.2.1 2001:db8::1" "VIPD_TERM=7" "VIPD_REASON=moved"]` {
 		t.Error(got)
 	}
@@ -144,7 +145,7 @@ func TestHooksRunInOrderAndDelayNoOtherVIP(t *testing.T) {
 }
 
 func TestWithoutHooks(t *testing.T) {
-	h, e := NewHooks(HookOptions{}), Event{VIP: &config.VIP{Name: "web"}}
+	h, e := NewHooks(HookOptions{}), announce.Event{VIP: &config.VIP{Name: "web"}}
 	if h.Acquired(e); !h.Ready("web") {
 		t.Error("not ready at once")
 	}
@@ -157,7 +158,7 @@ func TestFailureIsAWarning(t *testing.T) {
 	d := newWorkDir(t)
 	h, ready, _ := d.hooks(time.Hour)
 	problems := func() string { return brief(h.Warnings()) }
-	e := Event{VIP: &config.VIP{Name: "web", BeforeAnnounce: config.Command{"sleep", "600"}, HookTimeout: 20 * time.Millisecond}}
+	e := announce.Event{VIP: &config.VIP{Name: "web", BeforeAnnounce: config.Command{"sleep", "600"}, HookTimeout: 20 * time.Millisecond}}
 	h.Acquired(e)
 	<-ready
 	await(t, "[{hook-failed web web: before_announce failed: timed out after 20ms}]", problems)

@@ -18,6 +18,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/vipd-project/vipd/internal/announce"
 	"github.com/vipd-project/vipd/internal/config"
 	"github.com/vipd-project/vipd/internal/sys/statefile"
 )
@@ -66,13 +67,13 @@ type owedRelease struct {
 	Timeout   time.Duration `json:"timeout_ns"`
 }
 
-func owedFor(e Event) owedRelease {
+func owedFor(e announce.Event) owedRelease {
 	return owedRelease{owedVersion, e.VIP.Name, e.Node, e.Addresses, e.Term, e.VIP.OnRelease, e.VIP.HookTimeout}
 }
 
-func (d owedRelease) event() Event {
+func (d owedRelease) event() announce.Event {
 	vip := &config.VIP{Name: d.VIP, OnRelease: d.Command, HookTimeout: d.Timeout}
-	return Event{VIP: vip, Node: d.Node, Addresses: d.Addresses, Term: d.Term, Reason: ReasonUncleanStop}
+	return announce.Event{VIP: vip, Node: d.Node, Addresses: d.Addresses, Term: d.Term, Reason: ReasonUncleanStop}
 }
 
 // owedDir is a directory with a file for each on_release owed.
@@ -85,7 +86,7 @@ func (dir owedDir) path(vip string) string {
 }
 
 // record notes what e's release will owe.
-func (dir owedDir) record(e Event) error {
+func (dir owedDir) record(e announce.Event) error {
 	if len(e.VIP.OnRelease) == 0 {
 		return dir.remove(e.VIP.Name)
 	}
@@ -99,12 +100,12 @@ func (dir owedDir) record(e Event) error {
 func (dir owedDir) remove(vip string) error { return statefile.Remove(dir.path(vip)) }
 
 // list returns the releases owed, and an error for the records that it left alone.
-func (dir owedDir) list() ([]Event, error) {
+func (dir owedDir) list() ([]announce.Event, error) {
 	entries, err := os.ReadDir(string(dir))
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, nil
 	}
-	events, errs := []Event{}, []error{err}
+	events, errs := []announce.Event{}, []error{err}
 	for _, entry := range entries {
 		if !strings.HasSuffix(entry.Name(), ".json") {
 			continue

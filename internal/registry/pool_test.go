@@ -44,7 +44,7 @@ func runRegistry(t *testing.T, s *store.Store, node, toml string, holdable ...st
 		c.Holdable[vip] = true
 	}
 	r.Set(c)
-	return r, storetest.Background(t, func(ctx context.Context) { _ = r.Run(ctx) })
+	return r, testkit.Run(t, r.Run)
 }
 
 func patient(t *testing.T) context.Context {

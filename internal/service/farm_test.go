@@ -1,7 +1,6 @@
 package service
 
 import (
-	"context"
 	"fmt"
 	"log/slog"
 	"os"
@@ -11,7 +10,6 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/vipd-project/vipd/internal/diag"
-	"github.com/vipd-project/vipd/internal/store/storetest"
 	"github.com/vipd-project/vipd/internal/sys/testkit"
 	"github.com/vipd-project/vipd/test/lab"
 )
@@ -36,11 +34,7 @@ func TestAFarmFollowsItsInputAndItsChecks(t *testing.T) {
 	if reason, _ := f.Unfit("web"); f.Current() || reason.Code != diag.ServiceStarting {
 		t.Errorf("before it runs: current %t, %+v", f.Current(), reason)
 	}
-	stop := storetest.Background(t, func(ctx context.Context) {
-		if err := f.Run(ctx); err != nil {
-			t.Error(err)
-		}
-	})
+	stop := testkit.Run(t, f.Run)
 	defer stop()
 	await := func(code diag.Code) {
 		t.Helper()

@@ -22,7 +22,6 @@ import (
 
 	"github.com/vipd-project/vipd/internal/config"
 	"github.com/vipd-project/vipd/internal/store"
-	"github.com/vipd-project/vipd/internal/store/storetest"
 	"github.com/vipd-project/vipd/internal/sys/testkit"
 	"github.com/vipd-project/vipd/test/lab"
 )
@@ -266,7 +265,7 @@ func TestPassword(t *testing.T) {
 			}
 			m.awaitEqual(s)
 
-			storetest.Background(t, func(ctx context.Context) { s.FollowKey(ctx, "/not/ours", func([]byte, bool) {}) })
+			background(t, func(ctx context.Context) { s.FollowKey(ctx, "/not/ours", func([]byte, bool) {}) })
 			awaitSaying(t, s, "read /not/ours: permission denied")
 			awaitSaying(t, open(t, config.Etcd{Endpoints: endpoints}), "it wants a user")
 			awaitSaying(t, open(t, config.Etcd{Endpoints: endpoints, Username: "root", PasswordFile: password}), "wrong user name or password")

@@ -46,7 +46,7 @@ func TestFollowKey(t *testing.T) {
 	t.Parallel()
 	s, ctx := storetest.New(t), limited(t)
 	states := make(chan string, 8)
-	storetest.Background(t, func(ctx context.Context) {
+	background(t, func(ctx context.Context) {
 		s.FollowKey(ctx, "/service/leader", func(value []byte, exists bool) { states <- fmt.Sprintf("%s %v", value, exists) })
 	})
 	got := []string{<-states}
@@ -69,7 +69,7 @@ func TestFollowThroughARollingRestart(t *testing.T) {
 	s := connect(t, config.Etcd{Endpoints: etcd.Endpoints(), TTL: time.Minute})
 	next := make(chan record.Update, 1<<16)
 	storetest.Follow(t, s, func(u record.Update) { next <- u })
-	stop := storetest.Background(t, func(ctx context.Context) {
+	stop := background(t, func(ctx context.Context) {
 		for ; ctx.Err() == nil; time.Sleep(10 * time.Millisecond) {
 			_, _ = s.Client().Put(ctx, s.Prefix()+"key", "value")
 		}

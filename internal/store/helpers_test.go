@@ -174,3 +174,7 @@ func (m *mirror) awaitEqual(s *store.Store) {
 		return maps.Equal(m.values, want)
 	})
 }
+
+func background(t *testing.T, run func(context.Context)) (stop func()) {
+	return testkit.Run(t, func(ctx context.Context) error { run(ctx); return nil })
+}

@@ -12,11 +12,11 @@ import (
 // Mode says whose etcd it is.
 type Mode string
 
-// The modes.
+// The modes, as the status names them.
 const (
-	ModeExternal Mode = "external" // etcd.endpoints
-	ModeEmbedded Mode = "embedded" // etcd.members
-	ModeAlone    Mode = "alone"    // neither
+	ModeExternal Mode = "external"   // etcd.endpoints
+	ModeEmbedded Mode = "embedded"   // etcd.members
+	ModeAlone    Mode = "standalone" // neither
 )
 
 // Status is what this node knows of etcd.

@@ -20,16 +20,17 @@ func init() {
 
 // cost is what a group of idle hosts uses.
 type cost struct {
-	mebibytes, percent float64 // the most on any host; percent of one core
-	datagrams          float64 // a second, from all hosts
+	mebibytes, anonymous, percent float64 // the most on any host; percent of one core
+	datagrams                     float64 // a second, from all hosts
 }
 
 func (c cost) String() string {
-	return fmt.Sprintf("%.1f MiB, %.2f%% of a core", c.mebibytes, c.percent)
+	return fmt.Sprintf("%.1f MiB (%.1f anonymous), %.2f%% of a core", c.mebibytes, c.anonymous, c.percent)
 }
 
 func (c cost) report(mebibytes, percent float64, writes int64) {
 	atMost("vipd, resident", "%.1f MiB", c.mebibytes, mebibytes)
+	row("  of which anonymous", fmt.Sprintf("%.1f MiB", c.anonymous))
 	atMost("vipd, share of a core", "%.2f%%", c.percent, percent)
 	atMost("etcd writes", "%.0f", float64(writes), 0)
 }
@@ -50,6 +51,7 @@ func measureIdle(etcd *lab.Etcd, groups ...[]*lab.Host) (costs []cost, writes in
 		for _, h := range hosts {
 			now := h.Usage()
 			c.mebibytes = max(c.mebibytes, float64(now.Resident)/(1<<20))
+			c.anonymous = max(c.anonymous, float64(now.Anonymous)/(1<<20))
 			c.percent = max(c.percent, 100*(now.CPU-before[h].CPU).Seconds()/idleFor.Seconds())
 			c.datagrams += float64(now.UDPSent-before[h].UDPSent) / idleFor.Seconds()
 		}

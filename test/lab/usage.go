@@ -11,9 +11,10 @@ import (
 
 // Usage is what the running processes of a host have used.
 type Usage struct {
-	CPU      time.Duration
-	Resident int // bytes, now
-	UDPSent  int // IPv4 datagrams since the host booted
+	CPU       time.Duration
+	Resident  int // bytes, now
+	Anonymous int // the part of Resident that is not a file's pages
+	UDPSent   int // IPv4 datagrams since the host booted
 }
 
 // Usage returns the sum over the host's processes.
@@ -28,11 +29,12 @@ func (h *Host) Usage() (u Usage) {
 		if err != nil || readErr != nil {
 			continue // it has ended
 		}
-		var size, resident int
-		_, err = fmt.Sscan(string(statm), &size, &resident)
+		var size, resident, shared int
+		_, err = fmt.Sscan(string(statm), &size, &resident, &shared)
 		h.lab.must(err, "read statm")
 		u.CPU += time.Duration(cpu.Nano())
 		u.Resident += resident * os.Getpagesize()
+		u.Anonymous += (resident - shared) * os.Getpagesize()
 	}
 	h.Must(func() error {
 		snmp, err := os.ReadFile("/proc/thread-self/net/snmp")

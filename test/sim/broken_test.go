@@ -1,7 +1,9 @@
+// Package sim shows that the simulation in internal/elect can fail.
 package sim
 
 import (
 	"encoding/json"
+	"flag"
 	"fmt"
 	"os"
 	"os/exec"
@@ -10,6 +12,8 @@ import (
 	"strings"
 	"testing"
 )
+
+var searchLimit = flag.Uint64("search", 20000, "within how many schedules a broken rule must be caught")
 
 // edit replaces text in one file of package elect.
 type edit struct{ file, old, broken string }
@@ -61,8 +65,7 @@ var breakages = []struct {
 
 var caught = regexp.MustCompile(`seed \d+: two holders.*`)
 
-// TestBreakagesAreCaught shows that the simulation can fail. Each breakage is
-// laid over the source for one build, so none is in the code that ships.
+// Each breakage is laid over the source for one build, so none is in the code that ships.
 func TestBreakagesAreCaught(t *testing.T) {
 	source, err := filepath.Abs("../../internal/elect")
 	if err != nil {
@@ -89,7 +92,7 @@ func TestBreakagesAreCaught(t *testing.T) {
 				t.Fatal(err)
 			}
 			write(t, filepath.Join(dir, "overlay.json"), list)
-			out, _ := exec.Command("go", "test", "-vet=off", "-overlay", filepath.Join(dir, "overlay.json"), ".",
+			out, _ := exec.Command("go", "test", "-vet=off", "-overlay", filepath.Join(dir, "overlay.json"), source,
 				"-run", "^TestSimulation$", "-safety", "-schedules", fmt.Sprint(*searchLimit)).CombinedOutput()
 			if !caught.Match(out) {
 				t.Fatalf("not caught:\n%.2000s", out)

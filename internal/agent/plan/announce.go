@@ -9,39 +9,24 @@ import (
 	"github.com/vipd-project/vipd/internal/config"
 )
 
-// Event is a notify.Event: the taking or the releasing of a VIP.
-type Event struct {
-	VIP       *config.VIP
-	Node      string
-	Addresses []netip.Addr
-	Term      uint64
-	Reason    string
-}
-
 // Hook tells the hooks of a release, or else of a hold, for as long as that lasts.
 type Hook struct {
-	Event
+	announce.Event
 	Released bool
 }
 
-// Announcement is a VIP for one announcer. The caller adds Open and Env.
-type Announcement struct {
-	announce.VIP
-	Event Event
-}
-
-func (s *State) event(v *served) Event {
+func (s *State) event(v *served) announce.Event {
 	addrs := make([]netip.Addr, len(v.addresses))
 	for i, address := range v.addresses {
 		addrs[i] = address.Prefix.Addr()
 	}
-	return Event{VIP: v.Config, Node: s.cfg.Node, Addresses: addrs, Term: v.term, Reason: string(v.cause)}
+	return announce.Event{VIP: v.Config, Node: s.cfg.Node, Addresses: addrs, Term: v.term, Reason: string(v.cause)}
 }
 
 // announce gives a VIP to the hooks once it is in place, and to its announcers once the hooks allow.
 func (s *State) announce(v *served, p Progress, d *Desired) {
 	rules := v.Config
-	a := Announcement{announce.VIP{Config: rules, Term: v.term, Epoch: v.epoch, Ports: s.ports[rules.Name]}, s.event(v)}
+	a := announce.VIP{Config: rules, Term: v.term, Epoch: v.epoch, Ports: s.ports[rules.Name], Event: s.event(v)}
 	if v.announced || v.placed && !p.Balancing[rules.Name] {
 		d.Hooks = append(d.Hooks, Hook{Event: a.Event})
 		v.announced = v.announced || v.hooked && p.Prepared[rules.Name] || !v.hooked && len(rules.BeforeAnnounce) == 0

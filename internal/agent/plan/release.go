@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/vipd-project/vipd/internal/announce"
 	"github.com/vipd-project/vipd/internal/netif/plumbing"
 	"github.com/vipd-project/vipd/internal/record"
 )
@@ -15,7 +16,7 @@ const releaseLimit = 5 * time.Second
 
 // pendingRelease is a release that the hooks hear of once the addresses are gone.
 type pendingRelease struct {
-	Event
+	announce.Event
 	latest time.Time
 }
 

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/vipd-project/vipd/internal/announce"
 	"github.com/vipd-project/vipd/internal/config"
 	"github.com/vipd-project/vipd/internal/elect"
 	"github.com/vipd-project/vipd/internal/netif/plumbing"
@@ -45,10 +46,10 @@ type Progress struct {
 type Desired struct {
 	Addresses    []plumbing.Address
 	Translations []plumbing.Translation
-	Hooks        []Hook // in the order in which the hooks are to hear of them
-	Announce     map[config.Method][]Announcement
-	Forget       []netip.Addr   // closed addresses that need the fence no more
-	Anycast      []elect.Change // those taken up or given up just now
+	Hooks        []Hook                           // in the order in which the hooks are to hear of them
+	Announce     map[config.Method][]announce.VIP // without Open
+	Forget       []netip.Addr                     // closed addresses that need the fence no more
+	Anycast      []elect.Change                   // those taken up or given up just now
 }
 
 // served is one VIP that this host answers for.
@@ -106,7 +107,7 @@ func (s *State) Serve(now time.Time, p Progress) (d Desired) {
 		}
 	}
 	s.depart(now, p, &d)
-	d.Announce = map[config.Method][]Announcement{}
+	d.Announce = map[config.Method][]announce.VIP{}
 	for _, v := range order {
 		s.announce(v, p, &d)
 	}

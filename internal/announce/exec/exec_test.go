@@ -20,7 +20,7 @@ import (
 )
 
 // standInScript is a provider that lives in a directory, and whose mood is a file.
-const standInScript = `cd "$DIR"; echo $$ >pid; echo "$0" >>calls
+const standInScript = `cd "$1"; echo $$ >pid; echo "$0" >>calls
 case $(cat mood) in
 slow) exec sleep 600 ;;
 erring) echo "429 too many requests"; exit 7 ;;
@@ -43,10 +43,10 @@ func newStandIn(t *testing.T, mood string) *standIn {
 	s.write("mood", mood)
 	s.vip = announce.VIP{
 		Config: &config.VIP{Name: "fip", Exec: config.Provider{
-			Assign: config.Command{"sh", "-c", standInScript, "assign"}, Verify: config.Command{"sh", "-c", standInScript, "verify"},
+			Assign: config.Command{"sh", "-c", standInScript, "assign", s.dir}, Verify: config.Command{"sh", "-c", standInScript, "verify", s.dir},
 			Interval: 50 * time.Millisecond, Timeout: time.Hour,
 		}},
-		Env: func() []string { return []string{"DIR=" + s.dir, "VIPD_NODE=lb1"} }, Open: func() bool { return true },
+		Event: announce.Event{VIP: &config.VIP{}, Node: "lb1"}, Open: func() bool { return true },
 	}
 	ctx, cancel := context.WithCancel(t.Context())
 	var running sync.WaitGroup

@@ -63,7 +63,7 @@ func (k *keeper) step(ctx context.Context, p *plan) time.Duration {
 		return announce.ClosedRetry
 	}
 	c := v.Config.Exec
-	spec := proc.Spec{Command: c.Assign, Env: v.Env(), Timeout: c.Timeout, KillLeftovers: true}
+	spec := proc.Spec{Command: c.Assign, Env: v.Event.Env(), Timeout: c.Timeout, KillLeftovers: true}
 	if p.next == verify {
 		spec.Command = c.Verify
 	}

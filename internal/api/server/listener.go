@@ -35,9 +35,6 @@ func newListener(socket net.Listener, handler http.Handler, log *slog.Logger) *L
 	}}
 }
 
-// Addr returns the address that is bound.
-func (l *Listener) Addr() net.Addr { return l.socket.Addr() }
-
 // Close releases a listener that will not be run.
 func (l *Listener) Close() error { return l.socket.Close() }
 

@@ -16,10 +16,10 @@ import (
 	"github.com/vipd-project/vipd/internal/announce/arp"
 	"github.com/vipd-project/vipd/internal/netif"
 	"github.com/vipd-project/vipd/internal/netif/kernel"
-	"github.com/vipd-project/vipd/internal/netif/netiftest"
 	"github.com/vipd-project/vipd/internal/netif/plumbing"
 	"github.com/vipd-project/vipd/internal/sys/clock"
 	"github.com/vipd-project/vipd/test/lab"
+	"github.com/vipd-project/vipd/test/netiftest"
 )
 
 // tickDelay is how late a busy machine may deliver the timer interrupt on which

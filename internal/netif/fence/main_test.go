@@ -9,9 +9,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/vipd-project/vipd/internal/netif/netiftest"
 	"github.com/vipd-project/vipd/internal/sys/clock"
 	"github.com/vipd-project/vipd/test/lab"
+	"github.com/vipd-project/vipd/test/netiftest"
 )
 
 func TestMain(m *testing.M) {

@@ -6,8 +6,8 @@ import (
 	"net/netip"
 	"testing"
 
-	"github.com/vipd-project/vipd/internal/netif/netiftest"
 	"github.com/vipd-project/vipd/internal/sys/clock"
+	"github.com/vipd-project/vipd/test/netiftest"
 )
 
 // model is what a kernel that follows plans would hold.

@@ -4,7 +4,6 @@ package storetest
 import (
 	"context"
 	"errors"
-	"sync"
 	"testing"
 
 	"github.com/vipd-project/vipd/internal/record"
@@ -29,11 +28,7 @@ func Start(t testing.TB, opts store.Options) (s *store.Store, stop func()) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	return s, Background(t, func(ctx context.Context) {
-		if err := s.Run(ctx); err != nil {
-			t.Error(err)
-		}
-	})
+	return s, testkit.Run(t, s.Run)
 }
 
 // Follow feeds the cluster's records to apply until the test ends, as the agent
@@ -42,28 +37,15 @@ func Follow(t testing.TB, s *store.Store, apply func(record.Update)) (stop func(
 	t.Helper()
 	listed, done := context.WithTimeout(t.Context(), testkit.Limit)
 	defer done()
-	stop = Background(t, func(ctx context.Context) {
+	stop = testkit.Run(t, func(ctx context.Context) error {
 		s.Follow(ctx, s.Prefix(), func(u record.Update) {
 			apply(u)
 			done()
 		})
+		return nil
 	})
 	if <-listed.Done(); errors.Is(listed.Err(), context.DeadlineExceeded) {
 		t.Fatalf("no snapshot from etcd: %s", s.Status().Error)
 	}
-	return stop
-}
-
-// Background calls run on another goroutine. The end of the test, or stop before
-// that, cancels it and waits for it.
-func Background(t testing.TB, run func(context.Context)) (stop func()) {
-	ctx, cancel := context.WithCancel(context.Background())
-	var wg sync.WaitGroup
-	wg.Go(func() { run(ctx) })
-	stop = func() {
-		cancel()
-		wg.Wait()
-	}
-	t.Cleanup(stop)
 	return stop
 }

@@ -1,4 +1,4 @@
-package sim
+package elect_test
 
 import (
 	"encoding/binary"

@@ -1,6 +1,7 @@
-// Package sim drives the real election state machine through seeded schedules
-// of faults, on a virtual clock, and checks that no address ever has two holders.
-package sim
+package elect_test
+
+// The sim files drive the real Machine through stories and seeded schedules of
+// faults, on a virtual clock, and check that no address ever has two holders.
 
 import (
 	"container/heap"

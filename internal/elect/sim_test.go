@@ -1,4 +1,4 @@
-package sim
+package elect_test
 
 import (
 	"flag"
@@ -10,11 +10,10 @@ import (
 )
 
 var (
-	schedules   = flag.Uint64("schedules", 1000, "how many schedules to play")
-	firstSeed   = flag.Uint64("seed", 1, "the first schedule's seed")
-	tellings    = flag.Uint64("tellings", 5, "under how many seeds each story is told")
-	safetyOnly  = flag.Bool("safety", false, "look only for two holders, which is quicker")
-	searchLimit = flag.Uint64("search", 20000, "within how many schedules a broken rule must be caught")
+	schedules  = flag.Uint64("schedules", 1000, "how many schedules to play")
+	firstSeed  = flag.Uint64("seed", 1, "the first schedule's seed")
+	tellings   = flag.Uint64("tellings", 5, "under how many seeds each story is told")
+	safetyOnly = flag.Bool("safety", false, "look only for two holders, which is quicker")
 )
 
 func TestSimulation(t *testing.T) {
@@ -39,7 +38,7 @@ func TestSimulation(t *testing.T) {
 	workers.Wait()
 	if seed := failed.Load(); seed != 0 {
 		w := runSchedule(seed, true)
-		t.Fatalf("seed %d: %s\nplay it again with: go test ./test/sim -run TestSimulation -schedules 1 -seed %[1]d\n%[3]s", seed, w.failure, w.story)
+		t.Fatalf("seed %d: %s\nplay it again with: go test ./internal/elect -run TestSimulation -schedules 1 -seed %[1]d\n%[3]s", seed, w.failure, w.story)
 	}
 	t.Logf("%d schedules; in %d of them a restore of etcd went past the stated limit", *schedules, excused.Load())
 }
