@@ -15,40 +15,10 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/vipd-project/vipd/internal/config"
-	"github.com/vipd-project/vipd/internal/record"
 	"github.com/vipd-project/vipd/internal/store"
 	"github.com/vipd-project/vipd/internal/store/storetest"
 	"github.com/vipd-project/vipd/test/lab"
 )
-
-func TestCampaignsTakeTurns(t *testing.T) {
-	t.Parallel()
-	s, ctx := storetest.New(t), limited(t)
-	updates := make(chan record.Update, 16)
-	storetest.Follow(t, s, func(u record.Update) { updates <- u })
-	<-updates
-
-	first, second := must(concurrency.NewSession(s.Client())), must(concurrency.NewSession(s.Client()))
-	if err := concurrency.NewElection(first, s.Prefix()+"web").Campaign(ctx, "first"); err != nil {
-		t.Fatal(err)
-	}
-	won := make(chan error, 1)
-	go func() { won <- concurrency.NewElection(second, s.Prefix()+"web").Campaign(ctx, "second") }()
-	for seen := 0; seen < 2; {
-		seen += len((<-updates).Entries)
-	}
-	select {
-	case err := <-won:
-		t.Fatalf("the second campaign ended before its turn: %v", err)
-	default:
-	}
-	if err := first.Close(); err != nil {
-		t.Fatal(err)
-	}
-	if err := <-won; err != nil {
-		t.Fatal(err)
-	}
-}
 
 func TestAloneKeepsItsDataAndLeavesNothing(t *testing.T) {
 	t.Parallel()

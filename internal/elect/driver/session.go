@@ -20,10 +20,9 @@ const regrantAfter = 200 * time.Millisecond
 // errQueued ends a Campaign once its key is in the queue.
 var errQueued = errors.New("queued")
 
-// queueOnly makes Election.Campaign return where it would begin to wait its
-// turn. That wait proves nothing (it also ends for a waiter whose lease is
-// gone), costs a watch for each VIP, and can hang when cancelled. The Machine
-// follows the queue from the one watch instead.
+// queueOnly makes Election.Campaign return where it would begin to wait its turn.
+// That wait proves nothing (it also ends for a waiter whose key is gone) and costs
+// a watch for each VIP. The Machine follows the queue from the one watch instead.
 type queueOnly struct{ clientv3.KV }
 
 func (queueOnly) Get(context.Context, string, ...clientv3.OpOption) (*clientv3.GetResponse, error) {
@@ -34,6 +33,7 @@ func (queueOnly) Get(context.Context, string, ...clientv3.OpOption) (*clientv3.G
 // The store carries a lease through an outage, so one ends only when etcd says that it is gone.
 func (e *liveEtcd) KeepSession(ctx context.Context, leased func(int64)) {
 	client := clientv3.NewCtxClient(ctx)
+	_ = client.Close() // ends the context in which a Campaign that has timed out would resign
 	client.KV, client.Lease = queueOnly{e.store.Client().KV}, e.store.Client().Lease
 	for ctx.Err() == nil {
 		s, err := e.openSession(ctx, client)
