@@ -162,6 +162,9 @@ func (d *Driver) act() {
 	if d.fencing.want(a, d.opts.Fence.Err() != nil) {
 		d.fenceDue.Send()
 	}
+	if f := &d.fencing; obstacle != nil && len(a.Holds) == 0 && f.excess() <= now {
+		d.tell(nil, a.Layout, len(f.changes)) // the stuck fence has closed by itself
+	}
 	if until := d.sendWrites(); until != 0 {
 		a.Wake = min(a.Wake, until)
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"math/rand/v2"
 	"net/netip"
 	"slices"
 	"sync"
@@ -35,6 +36,9 @@ type rig struct {
 	mu      sync.Mutex
 	open    clock.Instant // until when the kernel lets web answer
 	failure error
+	holds   []elect.Hold   // as Held last had them
+	changes []elect.Change // all that Held has had
+	terms   []uint64       // of web's seat, as Observed has had them
 }
 
 func newRig(t *testing.T, failover, ttl time.Duration) *rig {
@@ -42,15 +46,57 @@ func newRig(t *testing.T, failover, ttl time.Duration) *rig {
 	_, err := s.Client().Put(t.Context(), s.Prefix()+record.SeatPrefix+"web", string(record.Encode(record.Seat{Term: 1})))
 	testkit.Must(t, err)
 	r := &rig{t: t, Etcd: NewEtcd(s, ttl, log), packets: make(chan elect.Packet, 16), closed: make(chan struct{})}
-	web := &elect.Want{Config: &config.VIP{Name: "web"}, Addresses: []netip.Addr{netip.MustParseAddr("192.0.2.100")}}
 	r.Driver = New(Options{
-		Identity: elect.Identity{Node: "lb1", TTL: ttl}, Wants: elect.Wants{Failover: failover, VIPs: map[string]*elect.Want{"web": web}},
+		Identity: elect.Identity{Node: "lb1", TTL: ttl}, Wants: wantWeb(failover),
 		Etcd: r, Peers: r, Fence: r, Log: log,
-		Held: func([]elect.Hold, []elect.Change) {}, Observed: func(record.Update) {},
+		Held: r.held, Observed: r.observed,
 	})
 	r.stop = testkit.Run(t, r.Run)
 	testkit.Await(t, "web to be held with its address", func() bool { return r.answers() })
 	return r
+}
+
+func wantWeb(failover time.Duration) elect.Wants {
+	web := &elect.Want{Config: &config.VIP{Name: "web"}, Addresses: []netip.Addr{netip.MustParseAddr("192.0.2.100")}}
+	return elect.Wants{Failover: failover, VIPs: map[string]*elect.Want{"web": web}}
+}
+
+func (r *rig) held(holds []elect.Hold, changes []elect.Change) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if len(r.changes) > 0 && r.changes[len(r.changes)-1].Held && len(holds) == 0 && clock.Now() < r.open && r.failure == nil {
+		r.t.Error("Held heard of a release while the kernel could still answer")
+	}
+	r.holds, r.changes = holds, append(r.changes, changes...)
+}
+
+func (r *rig) observed(u record.Update) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for _, e := range u.Entries {
+		if e.Key == record.SeatPrefix+"web" {
+			r.terms = append(r.terms, record.Read[record.Seat](e).Term)
+		}
+	}
+}
+
+// told reports that the last that Held heard is that web is held, or that it is not.
+func (r *rig) told(held bool) bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return len(r.changes) > 0 && r.changes[len(r.changes)-1].Held == held && len(r.holds) > 0 == held
+}
+
+// expectNothingLost checks, after a stop, that Held heard of gains and losses by turns, and Observed of every term.
+func (r *rig) expectNothingLost() {
+	for i, c := range r.changes {
+		if c.Held != (i%2 == 0) {
+			r.t.Fatalf("Held had %+v", r.changes)
+		}
+	}
+	if terms := slices.Compact(r.terms); uint64(len(terms)) != r.Snapshot().Seats["web"].Term {
+		r.t.Errorf("Observed had the terms %v", terms)
+	}
 }
 
 func (r *rig) answers() bool {
@@ -157,6 +203,53 @@ func TestAHolderWhoseFenceIsStuckHandsOverOnceItHasClosed(t *testing.T) {
 	}
 	r.stall.Unlock()
 	testkit.Await(t, "web to be held again", r.answers)
+}
+
+// Or its route would stay announced, and its release hooks wait, while another node has the VIP.
+func TestHeldHearsOfAReleaseWhileTheFenceIsStuck(t *testing.T) {
+	r := newRig(t, 300*time.Millisecond, config.MinTTL)
+	testkit.Await(t, "Held to hear of the gain", func() bool { return r.told(true) })
+	r.stall.Lock()
+	mend := sync.OnceFunc(r.stall.Unlock)
+	defer mend()
+	testkit.Await(t, "the handover", r.vacant)
+	testkit.Await(t, "Held to hear of the release", func() bool { return r.told(false) })
+	mend()
+	testkit.Await(t, "Held to hear of the next gain", func() bool { return r.told(true) })
+	r.stop()
+	r.expectNothingLost()
+}
+
+func TestNothingIsLostBehindAnUnsteadyKernel(t *testing.T) {
+	r := newRig(t, config.MaxFailover, long)
+	stopKernel := storetest.Background(t, func(ctx context.Context) {
+		for ctx.Err() == nil {
+			r.stall.Lock()
+			time.Sleep(rand.N(20 * time.Millisecond))
+			r.stall.Unlock()
+			time.Sleep(rand.N(time.Millisecond))
+		}
+	})
+	for range 2 {
+		storetest.Background(t, func(ctx context.Context) {
+			for ; ctx.Err() == nil; time.Sleep(100 * time.Microsecond) {
+				r.Snapshot().Holder("web")
+			}
+		})
+	}
+	const rounds = 30
+	for range rounds {
+		r.Configure(elect.Wants{Failover: config.MaxFailover})
+		testkit.Await(t, "the handover", r.vacant)
+		r.Configure(wantWeb(config.MaxFailover))
+		testkit.Await(t, "web to be held", func() bool { return r.Snapshot().Standings["web"].Open })
+	}
+	r.stop()
+	stopKernel()
+	r.expectNothingLost()
+	if len(r.changes) != 1+2*rounds {
+		t.Errorf("Held had %d changes", len(r.changes))
+	}
 }
 
 func TestTheSessionIsEndedOnlyBehindAClosedFence(t *testing.T) {

@@ -14,8 +14,8 @@ import (
 type fencing struct {
 	wanted  []elect.Hold
 	layout  uint64
-	news    bool // wanted differs in more than its deadlines from what Held last got
-	changes []elect.Change
+	told    uint64         // the layout that Held last got
+	changes []elect.Change // since then
 
 	applied  []elect.Hold
 	applying []elect.Hold
@@ -27,9 +27,8 @@ type fencing struct {
 
 // want takes in a decision, and reports whether the fence must move.
 func (f *fencing) want(a elect.Actions, broken bool) bool {
-	relaid := a.Layout != f.layout
-	moved := relaid || !slices.EqualFunc(a.Holds, f.wanted, func(x, y elect.Hold) bool { return x.Until == y.Until })
-	f.wanted, f.layout, f.news, f.doubtful = a.Holds, a.Layout, f.news || relaid, f.doubtful || broken
+	moved := a.Layout != f.layout || !slices.EqualFunc(a.Holds, f.wanted, func(x, y elect.Hold) bool { return x.Until == y.Until })
+	f.wanted, f.layout, f.doubtful = a.Holds, a.Layout, f.doubtful || broken
 	// A write that the Machine has since replaced is as good as lost, and must not share a commit with its successor.
 	f.writes = slices.DeleteFunc(f.writes, func(w elect.Write) bool { return slices.ContainsFunc(a.Writes, w.SameSubject) })
 	f.changes, f.writes = append(f.changes, a.Changes...), append(f.writes, a.Writes...)
@@ -42,11 +41,23 @@ func (f *fencing) release(now clock.Instant) (writes []elect.Write, until clock.
 	if len(f.writes) == 0 || f.doubtful {
 		return nil, 0
 	}
-	if until = max(elect.Excess(f.applied, f.wanted), elect.Excess(f.applying, f.wanted)); until > now {
+	if until = f.excess(); until > now {
 		return nil, until
 	}
 	writes, f.writes = f.writes, nil
 	return writes, 0
+}
+
+func (f *fencing) excess() clock.Instant {
+	return max(elect.Excess(f.applied, f.wanted), elect.Excess(f.applying, f.wanted))
+}
+
+// tell gives Held a decision's holds and the n changes up to it, unless it has had them or newer ones.
+func (d *Driver) tell(holds []elect.Hold, layout uint64, n int) {
+	if f := &d.fencing; layout > f.told {
+		d.opts.Held(holds, f.changes[:n:n])
+		f.told, f.changes = layout, f.changes[n:]
+	}
 }
 
 // A node whose fence cannot be renewed must hand over, since its beats go on.
@@ -62,8 +73,8 @@ func (d *Driver) moveFence(ctx context.Context) {
 		case <-d.fenceDue:
 		}
 		d.mu.Lock()
-		holds, news, changes := f.wanted, f.news, f.changes
-		f.applying, f.began, f.news, f.changes = holds, clock.Now(), false, nil
+		holds, layout, n := f.wanted, f.layout, len(f.changes)
+		f.applying, f.began = holds, clock.Now()
 		d.mu.Unlock()
 
 		err := d.opts.Fence.Allow(holds)
@@ -73,12 +84,10 @@ func (d *Driver) moveFence(ctx context.Context) {
 		if err != nil {
 			f.writes = nil // the Machine sends them again
 		}
+		d.tell(holds, layout, n)
 		if d.ctx != nil {
 			d.sendWrites()
 		}
 		d.mu.Unlock()
-		if news {
-			d.opts.Held(holds, changes)
-		}
 	}
 }
