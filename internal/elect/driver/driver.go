@@ -35,15 +35,16 @@ type Options struct {
 
 // Driver feeds one Machine. Its methods may be called from any goroutine.
 type Driver struct {
-	opts     Options
-	events   chan event
-	timer    *time.Timer
-	relist   wake.Signal
-	fenceDue wake.Signal
-	stopped  chan struct{}
-	ended    chan struct{}
-	requests sync.WaitGroup
-	mirror   mirror
+	opts       Options
+	events     chan event
+	timer      *time.Timer
+	relist     wake.Signal
+	fenceDue   wake.Signal
+	ended      <-chan struct{}
+	stopped    chan struct{}
+	setStopped func()
+	requests   sync.WaitGroup
+	mirror     mirror
 	// campaigns has room for a few at once, so that a thousand do not crowd out a takeover.
 	campaigns chan struct{}
 
@@ -67,9 +68,10 @@ func New(opts Options) *Driver {
 	d := &Driver{
 		opts: opts, machine: elect.New(opts.Identity, opts.Wants, clock.Now()), failover: opts.Wants.Failover,
 		events: make(chan event, 256), timer: time.NewTimer(0), relist: wake.NewSignal(), fenceDue: wake.NewSignal(),
-		stopped: make(chan struct{}), ended: make(chan struct{}), campaigns: make(chan struct{}, 4),
+		stopped: make(chan struct{}), campaigns: make(chan struct{}, 4), mirror: mirror{newest: new(step)},
 	}
-	d.mirror.start(d.machine.State())
+	d.mirror.at, d.setStopped = d.mirror.newest, sync.OnceFunc(func() { close(d.stopped) })
+	d.mirror.publish(d.machine.State())
 	return d
 }
 
@@ -78,7 +80,7 @@ func New(opts Options) *Driver {
 func (d *Driver) Run(ctx context.Context) error {
 	ctx, cancel := context.WithCancel(ctx)
 	d.mu.Lock()
-	d.ctx = ctx
+	d.ctx, d.ended = ctx, ctx.Done()
 	d.mu.Unlock()
 	var fence sync.WaitGroup
 	fence.Go(func() { d.moveFence(ctx) })
@@ -104,7 +106,6 @@ func (d *Driver) Run(ctx context.Context) error {
 	d.mu.Lock()
 	d.ctx = nil
 	d.mu.Unlock()
-	close(d.ended)
 	cancel()
 	fence.Wait()
 	fenced := d.opts.Fence.Allow(nil) == nil
@@ -181,11 +182,7 @@ func (d *Driver) act() {
 	}
 	d.mirror.publish(d.machine.State())
 	if d.machine.Stopped() {
-		select {
-		case <-d.stopped:
-		default:
-			close(d.stopped)
-		}
+		d.setStopped()
 	}
 }
 

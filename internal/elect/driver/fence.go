@@ -17,10 +17,9 @@ type fencing struct {
 	told    uint64         // the layout that Held last got
 	changes []elect.Change // since then
 
-	applied  []elect.Hold
-	applying []elect.Hold
-	began    clock.Instant // of the Allow under way; zero if there is none
-	doubtful bool          // the kernel may allow anything
+	applied, applying []elect.Hold
+	began             clock.Instant // of the Allow under way; zero if there is none
+	doubtful          bool          // the kernel may allow anything
 
 	writes []elect.Write
 }

@@ -31,12 +31,6 @@ type published struct {
 	after *step
 }
 
-func (m *mirror) start(s elect.State) {
-	m.newest = new(step)
-	m.at = m.newest
-	m.publish(s)
-}
-
 func (m *mirror) observe(u elect.Update) {
 	m.newest.next = &step{update: u}
 	m.newest = m.newest.next

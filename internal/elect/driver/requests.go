@@ -15,15 +15,14 @@ import (
 func (d *Driver) follow(ctx context.Context) {
 	for ctx.Err() == nil {
 		watch, cancel := context.WithCancel(ctx)
-		d.requests.Go(func() {
-			defer cancel()
-			select {
-			case <-d.relist:
-			case <-watch.Done():
-			}
-		})
-		d.opts.Etcd.Follow(watch, d.observe)
-		<-watch.Done()
+		var following sync.WaitGroup
+		following.Go(func() { d.opts.Etcd.Follow(watch, d.observe) })
+		select {
+		case <-d.relist:
+		case <-ctx.Done():
+		}
+		cancel()
+		following.Wait()
 	}
 }
 

@@ -81,9 +81,8 @@ func (e *liveEtcd) Campaign(ctx context.Context, q elect.Enqueue) error {
 	if int64(s.Lease()) != q.Lease {
 		return rpctypes.ErrLeaseNotFound
 	}
-	err := concurrency.NewElection(s, e.store.Prefix()+record.CampaignPrefix+q.VIP).Campaign(ctx, string(q.Value))
-	if errors.Is(err, errQueued) {
-		return nil
+	if err := concurrency.NewElection(s, e.store.Prefix()+record.CampaignPrefix+q.VIP).Campaign(ctx, string(q.Value)); !errors.Is(err, errQueued) {
+		return err
 	}
-	return err
+	return nil
 }
