@@ -7,6 +7,7 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/vipd-project/vipd/internal/elect"
 	"github.com/vipd-project/vipd/internal/netif/fence"
@@ -19,7 +20,7 @@ type syncer interface{ Sync([]fence.Hold) error }
 type fenceOwner struct {
 	fence   syncer
 	log     *slog.Logger
-	changed func() // when the fence fails, or works again
+	changed func() // when the fence fails or works again, or forget is worth another try
 	state   atomic.Pointer[fenceState]
 
 	mu     sync.Mutex // held while the kernel is written to
@@ -67,7 +68,10 @@ func (o *fenceOwner) forget(addrs []netip.Addr) {
 	if len(addrs) == 0 {
 		return
 	}
-	o.mu.Lock()
+	if !o.mu.TryLock() { // the loop has releases to see to while the kernel keeps the election waiting
+		time.AfterFunc(10*time.Millisecond, o.changed)
+		return
+	}
 	defer o.mu.Unlock()
 	for _, addr := range addrs {
 		delete(o.closed, addr)

@@ -23,7 +23,6 @@ type router struct {
 	opts      Options
 	probeKey  []byte
 	endpoints []*endpoint
-	clientCtx context.Context
 	stopped   chan struct{}
 
 	mu        sync.Mutex
@@ -38,12 +37,6 @@ func newRouter(opts Options, probeKey string) *router {
 
 // Invoke implements grpc.ClientConnInterface.
 func (r *router) Invoke(ctx context.Context, method string, request, reply any, _ ...grpc.CallOption) error {
-	if ctx == r.clientCtx {
-		// A cancelled Campaign resigns under this context, which has no deadline.
-		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeout(ctx, r.opts.Etcd.TTL)
-		defer cancel()
-	}
 	if isRead(request) {
 		return r.read(ctx, method, request, reply)
 	}

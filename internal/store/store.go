@@ -83,7 +83,6 @@ func Open(opts Options) (*Store, error) {
 	}
 
 	c := clientv3.NewCtxClient(context.Background())
-	s.router.clientCtx = c.Ctx()
 	c.KV = clientv3.NewKVFromKVClient(pb.NewKVClient(s.router), c)
 	c.Watcher = clientv3.NewWatchFromWatchClient(pb.NewWatchClient(s.router), c)
 	c.Cluster = clientv3.NewClusterFromClusterClient(pb.NewClusterClient(s.router), c)
