@@ -1,8 +1,6 @@
 package config
 
-import (
-	"slices"
-)
+import "slices"
 
 // Files lists the other files that vipd reads under this configuration:
 // certificates, secrets and templates. Load does not open them.

@@ -1,3 +1,5 @@
+// Package notify tells other programs what vipd has done: it runs hooks and
+// renders templates. Neither can delay anything else.
 package notify
 
 import (
@@ -11,6 +13,7 @@ import (
 	"time"
 
 	"github.com/vipd-project/vipd/internal/announce"
+	"github.com/vipd-project/vipd/internal/config"
 	"github.com/vipd-project/vipd/internal/diag"
 	"github.com/vipd-project/vipd/internal/sys/proc"
 )
@@ -251,4 +254,28 @@ func runHook(ctx context.Context, which hook, e announce.Event) error {
 	env := append(e.Env(), "VIPD_HOOK="+string(which))
 	_, err := proc.Run(ctx, proc.Spec{Command: command, Env: env, Timeout: e.VIP.HookTimeout})
 	return err
+}
+
+// hook is one of a VIP's commands. Its value is the key in the file.
+type hook string
+
+const (
+	beforeAnnounce hook = "before_announce"
+	onAcquire      hook = "on_acquire"
+	onRelease      hook = "on_release"
+)
+
+func (h hook) of(vip *config.VIP) config.Command {
+	switch h {
+	case beforeAnnounce:
+		return vip.BeforeAnnounce
+	case onAcquire:
+		return vip.OnAcquire
+	default:
+		return vip.OnRelease
+	}
+}
+
+func hasHooks(vip *config.VIP) bool {
+	return len(vip.BeforeAnnounce)+len(vip.OnAcquire)+len(vip.OnRelease) > 0
 }

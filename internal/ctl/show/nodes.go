@@ -1,8 +1,6 @@
 package show
 
-import (
-	"github.com/vipd-project/vipd/internal/api"
-)
+import "github.com/vipd-project/vipd/internal/api"
 
 // Nodes adds the nodes in full.
 func (p *Page) Nodes(s *api.Status) {

@@ -222,7 +222,7 @@ func TestHeldHearsOfAReleaseWhileTheFenceIsStuck(t *testing.T) {
 
 func TestNothingIsLostBehindAnUnsteadyKernel(t *testing.T) {
 	r := newRig(t, config.MaxFailover, long)
-	stopKernel := storetest.Background(t, func(ctx context.Context) {
+	stopKernel := background(t, func(ctx context.Context) {
 		for ctx.Err() == nil {
 			r.stall.Lock()
 			time.Sleep(rand.N(20 * time.Millisecond))
@@ -231,7 +231,7 @@ func TestNothingIsLostBehindAnUnsteadyKernel(t *testing.T) {
 		}
 	})
 	for range 2 {
-		storetest.Background(t, func(ctx context.Context) {
+		background(t, func(ctx context.Context) {
 			for ; ctx.Err() == nil; time.Sleep(100 * time.Microsecond) {
 				r.Snapshot().Holder("web")
 			}
@@ -273,4 +273,8 @@ func TestReadersAndBeatsDoNotWaitForEachOther(t *testing.T) {
 	r.mirror.mu.Lock() // as a reader that is descheduled would
 	defer r.mirror.mu.Unlock()
 	r.expectAnAnswerToABeat(s.Life)
+}
+
+func background(t *testing.T, run func(context.Context)) (stop func()) {
+	return testkit.Run(t, func(ctx context.Context) error { run(ctx); return nil })
 }

@@ -40,7 +40,7 @@ func newQueue(t *testing.T) *queue {
 
 	q.etcd = NewEtcd(s, long, slog.New(slog.DiscardHandler)).(*liveEtcd)
 	leased := make(chan int64, 1)
-	storetest.Background(t, func(ctx context.Context) { q.etcd.KeepSession(ctx, func(lease int64) { leased <- lease }) })
+	background(t, func(ctx context.Context) { q.etcd.KeepSession(ctx, func(lease int64) { leased <- lease }) })
 	q.lease = <-leased
 	ours := q.etcd.session.Load().Client()
 	ours.KV, ours.Watcher = spyKV{ours.KV, q}, spyWatcher{q.client.Watcher, q}
