@@ -28,8 +28,9 @@ func (a *Agent) Status() *api.Status {
 	for i := range s.VIPs {
 		s.VIPs[i].Runtime = a.registry.Added(s.VIPs[i].Name)
 	}
+	results := a.checks.Results()
 	for _, name := range slices.Sorted(maps.Keys(p.cfg.Checks)) {
-		r := a.checks.Result(name)
+		r := results[name]
 		s.Checks = append(s.Checks, api.Check{Name: name, Kind: string(p.cfg.Checks[name].Kind), Passing: r.Passing, Since: r.Since, Reason: r.Reason})
 	}
 	for _, peer := range a.announcers[config.AnnounceBGP].(*bgp.Speaker).Peers() {

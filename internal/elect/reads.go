@@ -15,7 +15,6 @@ type etcdPromise struct {
 	steady   clock.Instant // reads have succeeded with no long gap, under one leader, since then
 	raftTerm uint64
 	answered clock.Instant
-	latency  time.Duration
 	lastSent clock.Instant
 	wanted   clock.Instant // a plan waits for a read sent at or after this
 	waiting  []answer      // until the watch catches up
@@ -89,7 +88,7 @@ func (m *Machine) ReadDone(now clock.Instant, r Read, result ReadResult) {
 	if now.Sub(e.answered) >= m.id.TTL/2 || e.answered == 0 || result.RaftTerm != e.raftTerm {
 		e.steady, e.raftTerm = now, result.RaftTerm
 	}
-	e.answered, e.latency = now, now.Sub(r.Sent)
+	e.answered = now
 	e.waiting = append(e.waiting, answer{r.Sent, result})
 	m.settleReads()
 	if len(e.waiting) > 0 && now.Sub(e.waiting[0].sent) > m.id.TTL {

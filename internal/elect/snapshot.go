@@ -21,7 +21,6 @@ type Snapshot struct {
 	Reachable bool          // etcd answers linearizable reads
 	Confirmed bool          // it has at some time, and so Age means something
 	Age       time.Duration // since the View was last shown to be current
-	Latency   time.Duration // of the last read
 
 	Standings map[string]Standing // by VIP
 	Peers     map[string]Peer     // the nodes that we exchange beats with
@@ -99,7 +98,7 @@ func (m *Machine) State() State {
 func (st State) Snapshot(view View, now clock.Instant) *Snapshot {
 	s := &Snapshot{
 		Listed: st.listed, Node: st.id.Node, Life: st.life, NameTaken: st.nameTaken,
-		Reachable: st.etcd.reachable(now, st.id.TTL), Confirmed: st.etcd.asOf != 0, Age: now.Sub(st.etcd.asOf), Latency: st.etcd.latency,
+		Reachable: st.etcd.reachable(now, st.id.TTL), Confirmed: st.etcd.asOf != 0, Age: now.Sub(st.etcd.asOf),
 		Standings: make(map[string]Standing, len(st.standings)), Peers: map[string]Peer{},
 	}
 	if st.listed {

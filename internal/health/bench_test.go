@@ -42,7 +42,7 @@ func BenchmarkTCPChecks(b *testing.B) {
 			var memory runtime.MemStats
 			runtime.ReadMemStats(&memory)
 			b.ReportMetric(float64(memory.Sys-memory.HeapReleased)/(1<<20), "MiB")
-			if result := m.Result(0); !result.Passing || int(changes.Load()) != servers {
+			if result := m.Results()[0]; !result.Passing || int(changes.Load()) != servers {
 				b.Errorf("%d changes for %d servers; the first is %+v", changes.Load(), servers, result)
 			}
 		})

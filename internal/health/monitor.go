@@ -52,16 +52,6 @@ func NewMonitor[K comparable](opts Options) *Monitor[K] {
 // editing a check does not by itself move a VIP.
 func (m *Monitor[K]) Set(want map[K]Spec) { m.want.Set(want) }
 
-// Result returns what is known of one check.
-func (m *Monitor[K]) Result(key K) Result {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	if _, wanted := m.want.Get()[key]; !wanted {
-		return Result{}
-	}
-	return m.entries[key].result()
-}
-
 // Results returns what is known of every check.
 func (m *Monitor[K]) Results() map[K]Result {
 	m.mu.Lock()

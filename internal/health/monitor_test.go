@@ -42,7 +42,7 @@ func after(t *testing.T, d time.Duration, m *Monitor[string], passing bool) {
 	t.Helper()
 	time.Sleep(d)
 	synctest.Wait()
-	if got := m.Result("c"); !got.Known || got.Passing != passing {
+	if got := m.Results()["c"]; !got.Known || got.Passing != passing {
 		t.Fatalf("got %+v, want passing = %t", got, passing)
 	}
 }
@@ -64,11 +64,11 @@ func TestMonitorAcrossReloads(t *testing.T) {
 
 		m.Set(fileCheck(dir)) // changed: the first result counts at once
 		after(t, 0, m, true)
-		since := m.Result("c").Since
+		since := m.Results()["c"].Since
 		time.Sleep(time.Minute)
 		m.Set(fileCheck(dir + "/.")) // changed, with the same verdict: no blip
 		after(t, 0, m, true)
-		if got := m.Result("c").Since; got != since || changes.Load() != 3 {
+		if got := m.Results()["c"].Since; got != since || changes.Load() != 3 {
 			t.Errorf("since moved by %v, with %d changes in all", got.Sub(since), changes.Load())
 		}
 
@@ -76,7 +76,7 @@ func TestMonitorAcrossReloads(t *testing.T) {
 		synctest.Wait()
 		testkit.Must(t, os.Remove(dir))
 		time.Sleep(time.Minute)
-		if len(m.Results()) != 0 || m.Result("c").Known || changes.Load() != 3 {
+		if len(m.Results()) != 0 || m.Results()["c"].Known || changes.Load() != 3 {
 			t.Errorf("a removed check lives on: %v", m.Results())
 		}
 	})
@@ -108,7 +108,7 @@ func TestEtcdKey(t *testing.T) {
 		} {
 			values <- step[0]
 			after(t, 0, m, step[1] == "")
-			if got := m.Result("c").Reason; got != step[1] {
+			if got := m.Results()["c"].Reason; got != step[1] {
 				t.Errorf("for %q got %q, want %q", step[0], got, step[1])
 			}
 		}
