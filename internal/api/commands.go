@@ -150,6 +150,8 @@ type AddVIPRequest struct {
 	PreemptAfter  *Duration      `json:"preempt_after_seconds,omitempty"` // nil: never
 	Avoid         []string       `json:"avoid,omitempty"`
 	Require       []string       `json:"require,omitempty"`
+	Want          []string       `json:"want,omitempty"`
+	OnConflict    string         `json:"on_conflict,omitempty"`    // "wait" or "take"
 	WithoutQuorum string         `json:"without_quorum,omitempty"` // "release" or "keep"
 	SNATSources   []netip.Prefix `json:"snat_sources,omitempty"`
 }

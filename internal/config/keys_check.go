@@ -133,7 +133,7 @@ func finishCheck(v *value, c *Check) {
 
 func finishNodeCheck(v *value, c *Check) {
 	c.Name = v.key
-	if strings.HasPrefix(c.Name, servicePrefix) || strings.HasPrefix(c.Name, "check.") {
+	if strings.HasPrefix(c.Name, ServicePrefix) || strings.HasPrefix(c.Name, "check.") {
 		v.errorf(`a check's name cannot start with "service." or "check.", which have a meaning in require`)
 	}
 	finishCheck(v, c)

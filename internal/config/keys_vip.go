@@ -8,7 +8,8 @@ import (
 	"time"
 )
 
-const servicePrefix = "service."
+// ServicePrefix marks a name in require or want as a service's.
+const ServicePrefix = "service."
 
 var vipKind = tableOf([]key[VIP]{
 	field("addresses", listOf("list of addresses or tables", addressKind, true), func(v *VIP) *[]Address { return &v.Addresses },
@@ -39,6 +40,10 @@ var vipKind = tableOf([]key[VIP]{
 		"Stays off, and moves off, the holders of these VIPs while another node is fit."),
 	pairField("require", setOf("list of names", word("name", parseRequirement)), (*VIP).setRequired, (*VIP).required,
 		"Checks that a node must pass to hold the VIP. `\"service.NAME\"` passes while that service has `min_healthy` servers."),
+	field("want", setOf("list of names", word("name", parseRequirement)), func(v *VIP) *[]string { return &v.Want },
+		"Checks that rank nodes and rule none out; an earlier one counts for more than all later ones. The VIP moves to a node that does better, whatever `prefer` says."),
+	field("on_conflict", conflictKind, func(v *VIP) *bool { return &v.TakeOnConflict },
+		"What a new holder does while another host answers for an address: waits until that host lets go, or answers as well.").unset("`\"wait\"`"),
 	field("without_quorum", either("release", "keep"), func(v *VIP) *bool { return &v.KeepWithoutQuorum },
 		"With `\"keep\"`, a holder that is cut off holds on until it knows of a successor, at the risk of two holders.").or("release"),
 	field("snat_sources", setOf("list of networks", word("network", parseNetwork)), func(v *VIP) *[]netip.Prefix { return &v.SNATSources },
@@ -90,6 +95,14 @@ var (
 		return nil
 	})
 
+	// The default shows as nothing, so that the file's digest is the same as in releases without the key.
+	conflictKind = kind[bool]{name: either("wait", "take").name, read: either("wait", "take").read, show: func(take bool) setting {
+		if !take {
+			return setting{}
+		}
+		return either("wait", "take").show(take)
+	}}
+
 	delayKind   = duration(0, 30*day)
 	preemptKind = kind[*time.Duration]{
 		name: delayKind.name,
@@ -138,12 +151,12 @@ func parseResolve(s string) (string, error) {
 // parseRequirement returns a check's name, or "service." and a service's.
 func parseRequirement(s string) (string, error) {
 	s = strings.TrimPrefix(foldName(s), "check.")
-	return s, ValidName(strings.TrimPrefix(s, servicePrefix))
+	return s, ValidName(strings.TrimPrefix(s, ServicePrefix))
 }
 
 func (vip *VIP) setRequired(names []string) {
 	for _, name := range names {
-		if service, ok := strings.CutPrefix(name, servicePrefix); ok {
+		if service, ok := strings.CutPrefix(name, ServicePrefix); ok {
 			vip.RequireServices = append(vip.RequireServices, service)
 		} else {
 			vip.RequireChecks = append(vip.RequireChecks, name)
@@ -154,7 +167,7 @@ func (vip *VIP) setRequired(names []string) {
 func (vip *VIP) required() []string {
 	names := slices.Clone(vip.RequireChecks)
 	for _, service := range vip.RequireServices {
-		names = append(names, servicePrefix+service)
+		names = append(names, ServicePrefix+service)
 	}
 	return names
 }
@@ -227,7 +240,7 @@ func checkAnnounce(v *value, vip *VIP) {
 }
 
 func checkAnycast(v *value, vip *VIP) {
-	v.forbid("needs a single holder, and an anycast VIP has none", "prefer", "preempt_after", "avoid", "without_quorum", "snat_sources")
+	v.forbid("needs a single holder, and an anycast VIP has none", "prefer", "preempt_after", "avoid", "want", "on_conflict", "without_quorum", "snat_sources")
 	v.forbid("needs nodes to agree through etcd, which anycast does without; list the addresses", "resolve", "dhcp", "pool")
 	for _, method := range vip.Announce {
 		if !method.Routed() {

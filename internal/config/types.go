@@ -82,6 +82,8 @@ type VIP struct {
 	Avoid             []string
 	RequireChecks     []string
 	RequireServices   []string
+	Want              []string // checks, and services with ServicePrefix; the weightiest first
+	TakeOnConflict    bool
 	KeepWithoutQuorum bool
 
 	SNATSources []netip.Prefix

@@ -155,6 +155,8 @@ func fragment(req api.AddVIPRequest) string {
 	}
 	list("avoid", req.Avoid)
 	list("require", req.Require)
+	list("want", req.Want)
+	text("on_conflict", req.OnConflict)
 	text("without_quorum", req.WithoutQuorum)
 	prefixes("snat_sources", req.SNATSources)
 	return b.String()

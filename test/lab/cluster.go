@@ -13,13 +13,16 @@ import (
 //	lb1 .1   lb2 .2   lb3 .3   etcd1 .201 ...   client .250
 //	  └────────┴────────┴──────────┴───────────────┘
 //
-// The numbers from 100 to 199 are left for VIPs.
+// The numbers from 100 to 199 are left for VIPs. With TwoNetworks, etcd is on a second
+// segment with the subnets of NetB instead, and the nodes reach it by their eth1.
 type Cluster struct {
 	*Lab
-	LAN    *Segment
-	Nodes  []*Node
-	Etcd   *Etcd // nil if it is embedded
-	Client *Host
+	LAN *Segment
+	// Management carries etcd and the beats. It is LAN unless there are TwoNetworks.
+	Management *Segment
+	Nodes      []*Node
+	Etcd       *Etcd // nil if it is embedded
+	Client     *Host
 
 	options ClusterOptions
 }
@@ -35,6 +38,8 @@ type ClusterOptions struct {
 	// Embedded is how many nodes, from lb1 on, run embedded etcd in place of
 	// an external one.
 	Embedded int
+	// TwoNetworks keeps etcd and the beats off the VIPs' link, as careful sites do.
+	TwoNetworks bool
 }
 
 // NewCluster builds a cluster and starts its etcd, but not yet vipd: see Up.
@@ -42,9 +47,12 @@ func NewCluster(t TB, options ClusterOptions) *Cluster {
 	t.Helper()
 	c := &Cluster{Lab: New(t), options: options}
 	c.LAN = c.Segment(NetA)
+	if c.Management = c.LAN; options.TwoNetworks {
+		c.Management = c.Segment(NetB)
+	}
 	c.Client = c.LAN.Host("client", 250)
 	if options.Embedded == 0 {
-		c.Etcd = c.LAN.Etcd(options.Etcd)
+		c.Etcd = c.Management.Etcd(options.Etcd)
 	}
 	for range cmp.Or(options.Nodes, 3) {
 		c.AddNode()
@@ -57,11 +65,24 @@ func (c *Cluster) AddNode() *Node {
 	c.t.Helper()
 	number := len(c.Nodes) + 1
 	n := c.LAN.Host(fmt.Sprint("lb", number), number).Node(c.TOML(c.options.Config))
+	if c.Management != c.LAN {
+		c.Management.Attach(n.Host, number)
+	}
 	if c.Etcd == nil {
 		n.WriteFile("secret", "a secret that only this lab's nodes share\n")
 	}
 	c.Nodes = append(c.Nodes, n)
 	return n
+}
+
+// AddGateway gives the nodes a default route through a new host on LAN, number 254.
+func (c *Cluster) AddGateway() *Host {
+	c.t.Helper()
+	gateway := c.Router("gateway", 254, c.LAN)
+	for _, n := range c.Nodes {
+		n.Gateway(gateway)
+	}
+	return gateway
 }
 
 // TOML returns config with the cluster's [etcd] table, for Node.Configure.
@@ -72,7 +93,7 @@ func (c *Cluster) TOML(config string) string {
 	} else {
 		config += "[etcd]\nsecret_file = \"secret\"\n"
 		for i := 1; i <= c.options.Embedded; i++ {
-			config += fmt.Sprintf("members.lb%d = \"%s\"\n", i, c.LAN.IP4(i))
+			config += fmt.Sprintf("members.lb%d = \"%s\"\n", i, c.Management.IP4(i))
 		}
 	}
 	return config + c.options.EtcdKeys + "\n"

@@ -2,6 +2,7 @@ package lab
 
 import (
 	"fmt"
+	"strconv"
 	"strings"
 )
 
@@ -16,13 +17,51 @@ type Flow struct {
 // nothing that happens in a host, not even a power loss, heals it.
 func (l *Lab) Drop(flows ...Flow) (heal func()) {
 	l.t.Helper()
-	table := fmt.Sprint("bridge fault", l.next())
 	var rules strings.Builder
 	for _, f := range flows {
 		rules.WriteString(f.rules())
 	}
+	return l.filter(rules.String())
+}
+
+// Direction is which way a dead port loses frames.
+type Direction uint8
+
+// The directions, as the host sees them.
+const (
+	Inbound Direction = 1 << iota
+	Outbound
+	BothWays = Inbound | Outbound
+)
+
+// Kill has the link's switch port keep its carrier and pass nothing, until heal is called.
+func (k *Link) Kill(lost Direction) (heal func()) {
+	k.host.lab.t.Helper()
+	var rules string
+	if lost&Inbound != 0 {
+		rules += fmt.Sprintf("oifname %q drop\n", k.port)
+	}
+	if lost&Outbound != 0 {
+		rules += fmt.Sprintf("iifname %q drop\n", k.port)
+	}
+	return k.host.lab.filter(rules)
+}
+
+// Isolate keeps the links' ports from seeing each other, as a private VLAN does.
+func (l *Lab) Isolate(links ...*Link) (heal func()) {
+	l.t.Helper()
+	var ports []string
+	for _, k := range links {
+		ports = append(ports, strconv.Quote(k.port))
+	}
+	return l.filter(fmt.Sprintf("iifname {%[1]s} oifname {%[1]s} drop\n", strings.Join(ports, ", ")))
+}
+
+func (l *Lab) filter(rules string) (heal func()) {
+	l.t.Helper()
+	table := fmt.Sprint("bridge fault", l.next())
 	l.hub.Run("nft", fmt.Sprintf(
-		"table %s {\nchain forward {\ntype filter hook forward priority 0;\n%s}\n}", table, &rules))
+		"table %s {\nchain forward {\ntype filter hook forward priority 0;\n%s}\n}", table, rules))
 	return func() {
 		l.t.Helper()
 		l.hub.Run("nft", "delete table "+table)
