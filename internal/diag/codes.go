@@ -15,7 +15,7 @@ var (
 	HostAddress     = define("host-address", "take the address out of that host's own network settings")
 	NodeAddress     = define("node-address", "")
 	Probing         = define("probing", "")
-	AddressInUse    = define("address-in-use", "")
+	AddressInUse    = define("address-in-use", "take the address off the machine with that MAC, or set on_conflict = \"take\"")
 	NoAddress       = define("no-address", "")
 	FenceFailed     = define("fence-failed", "")
 	PlumbFailed     = define("plumb-failed", "")
@@ -78,6 +78,16 @@ var (
 	DHCPFailed              = define("dhcp-failed", "see that a DHCP server on the VIP's link has a free address")
 	PoolFull                = define("pool-full", "")
 	VIPRefused              = define("vip-refused", "")
+)
+
+// Why a node is a worse holder than another, or a held VIP does not answer.
+var (
+	LinkSilent      = define("link-silent", "look at that link's switch port, its VLAN and its cable")
+	GatewaySilent   = define("gateway-silent", "look at the way between that node's switch port and the router")
+	WantFailing     = define("want-failing", "mend what the check looks at, on that node")
+	Outranked       = define("outranked", "mend that on the node that lost the VIP; this warning ends a minute after the move")
+	Assigning       = define("assigning", "")
+	AddressUnserved = define("address-unserved", "give every node the same addresses for the VIP, and run vipctl reload on each")
 )
 
 // What only the doctor finds.

@@ -25,6 +25,9 @@ type Actions struct {
 	Campaigns []Enqueue
 	// Relist asks for a new list-then-watch.
 	Relist bool
+	// Ailing says that etcd is of no use to this node, whose lease must then not be
+	// renewed: renewals can work when nothing else does, and make it pass for present.
+	Ailing bool
 	// Wake is when to call Decide again if nothing happens first.
 	Wake clock.Instant
 }
@@ -167,6 +170,7 @@ func (m *Machine) write(subject string, compares []Compare, ops []Op) {
 
 // WriteDone takes the outcome of a Write or an Enqueue.
 func (m *Machine) WriteDone(now clock.Instant, t Ticket, outcome Outcome) {
+	m.noteOutcome(now, t, outcome)
 	if outcome == Committed || m.attempts[t.subject].serial != t.serial {
 		return
 	}

@@ -31,6 +31,8 @@ type peerState struct {
 
 	silent    bool // it has missed two beats
 	promising bool // it has not, and its promise is good
+
+	confirmation
 }
 
 // promise is a witness's newest acknowledgement.
@@ -92,7 +94,7 @@ func (m *Machine) reach(node string, p *placement) *peerState {
 			m.peers[node] = l
 		}
 		if l.life != member.Life {
-			l.unanswered, l.silent, l.promising = 0, false, false
+			l.unanswered, l.silent, l.promising, l.confirmation = 0, false, false, confirmation{}
 		}
 		if l.revision != member.Revision && !l.promising {
 			l.urgent = true // it may have been waiting for us to echo this
@@ -124,7 +126,7 @@ func (m *Machine) choosePeers(p *placement) {
 	}
 	for node, member := range m.view.Members {
 		// A node that is leaving is the first witness of whatever it hands us.
-		if slices.Contains(member.Withdrawn, m.life) || member.Leaving && m.peers[node] != nil {
+		if slices.Contains(member.Withdrawn, m.life) || member.Leaving && m.peers[node] != nil || m.unseen[member.Life] {
 			m.reach(node, p)
 		}
 	}
@@ -188,5 +190,8 @@ func (m *Machine) sendBeats() {
 		m.out.Packets = append(m.out.Packets, Datagram{l.address, Packet{
 			Kind: Beat, From: m.life, To: l.life, Revision: l.revision, Sent: m.now, Promise: m.wants.Failover,
 		}})
+		if l.lagging && l.queried < m.now {
+			m.sendQuery(l)
+		}
 	}
 }

@@ -74,12 +74,12 @@ func holdBack(node string, history []*record.Move, wall time.Time) (wait time.Du
 }
 
 // planCampaign queues for a VIP while this node is fit, and leaves the queue when it is not.
-func (m *Machine) planCampaign(v *vip) {
+func (m *Machine) planCampaign(v *vip, p *placement) {
 	v.unfit, v.heldBack = m.fitness(v), nil
 	m.since(&v.fitSince, v.unfit == nil)
-	// Better a flapping holder than none.
+	// Better a flapping holder than none, or than a worse one.
 	needed := v.seat == nil || v.seat.Vacant() || m.seated(v) || m.view.Deserted(v.seat) ||
-		!m.view.HasSession(v.seat.Holder, v.seat.Life)
+		!m.view.HasSession(v.seat.Holder, v.seat.Life) || p.compareWants(v.name, m.id.Node, v.seat.Holder) < 0
 	if v.unfit == nil && !needed {
 		wait, losses := holdBack(m.id.Node, m.view.History[v.name], m.wall)
 		if from := max(v.fitSince, v.seatedAt); wait > 0 && m.campaignOf(v, m.id.Node) == nil && !m.reached(from.Add(wait)) {

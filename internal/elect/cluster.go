@@ -28,11 +28,7 @@ func (c *Cluster) Report(node string) *record.Report {
 	if node == c.Node {
 		return c.Own
 	}
-	r, member := c.Reports[node], c.Members[node]
-	if r == nil || member != nil && member.Life != r.Life {
-		return nil
-	}
-	return r
+	return c.report(node)
 }
 
 // Alive reports whether a node has a session, or is heard without one.
@@ -123,7 +119,7 @@ func (c *Cluster) Unfit(node, vip string) *diag.Reason {
 // Serves reports whether a node answers for a VIP, as far as this one can tell.
 func (c *Cluster) Serves(node, vip string) bool {
 	r := c.Report(node)
-	if r == nil || !c.Alive(node) {
+	if r == nil || !c.Seen(node) {
 		return false
 	}
 	term, serving := r.Serving[vip]
@@ -137,8 +133,57 @@ func (c *Cluster) Serves(node, vip string) bool {
 	if c.Holder(vip) != node || seat.Term != term {
 		return false
 	}
+	if slices.Contains(seat.Witnesses, c.Node) {
+		return c.Peers[node].Heard
+	}
 	// With etcd away, the holder depends on its witnesses, and only they can tell.
-	return c.Reachable || c.Peers[node].Heard || len(seat.Witnesses) > 0 && !slices.Contains(seat.Witnesses, c.Node)
+	return c.Reachable || c.Peers[node].Heard || len(seat.Witnesses) > 0
+}
+
+// Seen reports a node that is alive, and not only by a session that may be left from before a power cut.
+func (c *Cluster) Seen(node string) bool {
+	return c.Alive(node) && (c.Members[node] == nil || !c.Unseen[c.Members[node].Life])
+}
+
+// Outage returns why a VIP is known not to answer in whole although it has a holder, or nil.
+func (c *Cluster) Outage(vip string) *diag.Reason {
+	holder := c.Holder(vip)
+	own := c.Report(holder)
+	if own == nil {
+		return nil
+	}
+	if r := record.ReasonFor(own.Unserved, vip); r != nil {
+		return r
+	}
+	for _, node := range slices.Sorted(maps.Keys(c.Members)) {
+		other := c.Report(node)
+		if other == nil {
+			continue
+		}
+		if r := record.ReasonFor(other.Unserved, vip); r != nil && r.Code == diag.AddressUnserved {
+			return r
+		}
+		if r := c.CutOff(holder, node, vip); r != nil {
+			return r
+		}
+	}
+	return nil
+}
+
+// Worse returns why one node is a worse holder of a VIP than another, or nil if it is not.
+func (c *Cluster) Worse(node, than, vip string) *record.Shortfall {
+	if order, decides := record.Compare(c.Report(node), c.Report(than), vip); order > 0 {
+		return decides
+	}
+	return nil
+}
+
+// CutOff returns a reason if nobody answers a node on a VIP's link, where another is answered.
+func (c *Cluster) CutOff(node, other, vip string) *diag.Reason {
+	if s := c.Worse(node, other, vip); s != nil && s.Place == record.WantAnybody && c.listedFor(other, vip) {
+		return &s.Reason
+	}
+	return nil
 }
 
 // Silent reports a node that has stopped answering beats, and so has probably
@@ -180,4 +225,10 @@ func (c *Cluster) Deaths(before *Cluster) map[string]time.Time {
 		}
 	}
 	return died
+}
+
+// listedFor reports that a node has a VIP and may hold it, whether or not it is fit.
+func (c *Cluster) listedFor(node, vip string) bool {
+	unfit, known := c.Report(node).Fitness(vip)
+	return known && (unfit == nil || unfit.Code != diag.NotListed)
 }

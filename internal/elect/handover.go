@@ -21,7 +21,7 @@ type handover struct {
 func (m *Machine) planHandover(v *vip, p *placement) bool {
 	h, ok := m.chooseHandover(v, p)
 	if !ok {
-		if v.successor != "" {
+		if v.readied = 0; v.successor != "" {
 			v.successor = ""
 			p.assign(v.name, m.id.Node)
 		}
@@ -40,10 +40,10 @@ func (m *Machine) planHandover(v *vip, p *placement) bool {
 		}
 	} else {
 		answered, waiting := m.ping(h.successor, v.intent, p)
-		ready = ready && !waiting
+		ready = m.confirms(v, successor, ready) && ready && !waiting
 		if g := m.grantees[successor.Life]; answered && m.joined() && (g == nil || !g.barred) {
 			// If the successor dies now, we can withdraw from it and the VIP moves on fast.
-			next.Witnesses = []string{m.id.Node}
+			next.Witnesses = m.handoverWitnesses(successor.Name, p)
 		}
 		c := m.campaignOf(v, h.successor)
 		claims.compares = []Compare{{c.Key, c.Revision}, {record.MemberPrefix + h.successor, successor.Revision}}
@@ -57,6 +57,20 @@ func (m *Machine) planHandover(v *vip, p *placement) bool {
 		m.writeSeat(v, next, claims.compares, claims.ops)
 	}
 	return true
+}
+
+// handoverWitnesses returns this node and, if it is about to leave, one that stays:
+// a seat whose witnesses have all gone could never be taken from a successor that fails.
+func (m *Machine) handoverWitnesses(successor string, p *placement) []string {
+	witnesses := []string{m.id.Node}
+	for _, node := range p.ring {
+		if l := m.peers[node]; m.stopping && node != successor && l != nil && l.promising && !l.lagging {
+			witnesses = append(witnesses, node)
+			break
+		}
+	}
+	slices.Sort(witnesses)
+	return witnesses
 }
 
 // ping finds out whether a node is alive now. It stops waiting once the node has missed two beats.
@@ -73,15 +87,15 @@ func (m *Machine) ping(node string, since clock.Instant, p *placement) (answered
 	return false, true
 }
 
-// suspect reports a node that has probably died, although its session has not lapsed yet.
+// suspect reports a node that has probably died or lost etcd, although its session has not lapsed yet.
 func (m *Machine) suspect(node string, p *placement) bool {
 	member := m.view.Members[node]
-	if p.suspected[member.Life] {
+	l := m.peers[node]
+	if p.suspected[member.Life] || l != nil && l.lagging && !l.silent {
 		return true
 	}
 	// One whose session outlasts its silence is behind a blocked peer port. So, it
 	// seems, is one that never answered, unless others do.
-	l := m.peers[node]
 	return l != nil && l.silent && (l.promise.life == member.Life || m.anyPromising()) && !m.reached(l.unanswered.Add(2*member.TTL))
 }
 
@@ -104,7 +118,7 @@ func (m *Machine) chooseHandover(v *vip, p *placement) (handover, bool) {
 	rules, request := v.rules(), m.view.Requests[v.name]
 	pinned := v.seat.Why.Cause == record.Moved
 	restless := !pinned && (rules.PreemptAfter != nil || p.clashes(rules, m.id.Node) > 0)
-	if v.unfit == nil && request == nil && !v.revoked && !v.seat.Waiting && !restless {
+	if v.unfit == nil && len(v.want.Yield) == 0 && request == nil && !v.revoked && !v.seat.Waiting && !restless {
 		return handover{}, false
 	}
 
@@ -134,10 +148,16 @@ func (m *Machine) chooseHandover(v *vip, p *placement) (handover, bool) {
 		return handover{successor: best, cause: record.SessionRevoked}, true
 	case v.seat.Waiting && !v.forced.holding && v.seat.Why.Cause != record.Forced:
 		// Nothing is answering yet, so a better place costs nothing.
-		order := p.compareRules(rules, best, m.id.Node)
+		order := p.compare(rules, best, m.id.Node)
 		better := order < 0 || order == 0 && (best == v.successor || p.overloaded(m.id.Node, best, ranked))
 		return handover{successor: best, cause: record.Spread}, better
-	case restless:
+	}
+	for _, node := range successors {
+		if detail, shown := v.want.Yield[node]; shown && p.compareWants(v.name, node, m.id.Node) < 0 {
+			return handover{node, record.Outranked, detail}, true
+		}
+	}
+	if restless {
 		return m.chooseBetterPlace(v, successors, p)
 	}
 	return handover{}, false
@@ -158,6 +178,13 @@ func leaveFor(unfit *diag.Reason, successor string) handover {
 // chooseBetterPlace applies avoid and preempt_after.
 func (m *Machine) chooseBetterPlace(v *vip, successors []string, p *placement) (handover, bool) {
 	rules := v.want.Config
+	worse := func(node string) bool { return p.compareWants(v.name, node, m.id.Node) > 0 }
+	// The first release ranks nobody, so it would pass the VIP on to a worse node that its rules favour.
+	successors = slices.DeleteFunc(slices.Clone(successors), func(node string) bool {
+		return worse(node) || !p.view.ranked(node) && slices.ContainsFunc(successors, func(next string) bool {
+			return worse(next) && p.compareRules(rules, next, node) < 0
+		})
+	})
 	queued := make(map[string]clock.Instant, len(successors))
 	for _, node := range successors {
 		if queued[node] = m.now; v.queued[node] >= v.seatedAt {

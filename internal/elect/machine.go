@@ -47,6 +47,8 @@ type Want struct {
 	Config    *config.VIP
 	Addresses []netip.Addr
 	Unfit     *diag.Reason // nil if the host could hold it
+	// Yield has the nodes that fresh results show to be better, each with what this one lacks.
+	Yield map[string]string
 }
 
 // Machine is one node's part in the election. Give it events in any order, each
@@ -64,6 +66,8 @@ type Machine struct {
 	lease    int64
 	stopping bool
 	obstacle *diag.Reason
+	paused   time.Duration // how long the process last failed to run,
+	resumed  clock.Instant // and until when
 
 	view   View
 	listed bool
@@ -73,7 +77,10 @@ type Machine struct {
 
 	peers    map[string]*peerState    // nodes that we send beats to
 	grantees map[record.Life]*grantee // lives that we promise to
-	beats    beatSchedule
+	queries  []query
+	// unseen are the lives that were in the first list, and have given no sign since.
+	unseen map[record.Life]bool
+	beats  beatSchedule
 
 	vips   map[string]*vip
 	order  []*vip // by name; nil when it must be made again
@@ -113,7 +120,7 @@ func New(id Identity, wants Wants, now clock.Instant) *Machine {
 
 func (m *Machine) beginLife() {
 	m.life, m.born = record.Life(m.rand.Uint64()|1), m.now
-	m.etcd, m.self = etcdPromise{}, membership{}
+	m.etcd, m.self, m.queries = etcdPromise{}, membership{}, nil
 	m.peers, m.grantees, m.attempts = map[string]*peerState{}, map[record.Life]*grantee{}, map[string]attempt{}
 	m.replan()
 }
@@ -166,11 +173,15 @@ func (m *Machine) Stopped() bool {
 	if !m.stopping || m.joined() && !m.member().Leaving {
 		return false
 	}
-	for _, s := range m.view.Seats {
+	for name, s := range m.view.Seats {
 		if s.Life == m.life && !s.Waiting {
 			return false
 		}
-		if w := m.grantees[s.Life]; w != nil && !w.barred && slices.Contains(s.Witnesses, m.id.Node) {
+		// A withdrawal goes with our record, so that must stay until somebody has made use of it.
+		taker := func(c *record.Campaign) bool {
+			return c.Life != s.Life && c.Life != m.life && m.view.standing(c) && !m.view.Members[c.Node].Leaving
+		}
+		if g := m.grantees[s.Life]; g != nil && slices.Contains(s.Witnesses, m.id.Node) && (!g.barred || slices.ContainsFunc(m.view.Campaigns[name], taker)) {
 			return false
 		}
 	}
@@ -209,6 +220,9 @@ func (m *Machine) relist(u Update) {
 	if m.listed && !fresh.continues(&m.view) {
 		m.startOver()
 	}
+	if !m.listed {
+		m.firstList(&fresh)
+	}
 	m.view, m.listed, m.order = fresh, true, nil
 	clear(m.attempts)
 }
@@ -222,6 +236,9 @@ func (m *Machine) observeEntry(r record.Entry) {
 		if r.Deleted || old == nil {
 			m.order = nil
 		}
+	}
+	if name, ok := strings.CutPrefix(r.Key, record.MemberPrefix); ok && name != m.id.Node {
+		m.observeOther(m.view.Members[name], r.Deleted)
 	}
 	delete(m.attempts, r.Key)
 }
@@ -241,12 +258,13 @@ func (m *Machine) Decide(now clock.Instant, wall time.Time) Actions {
 		m.plan()
 	}
 	m.sendBeats()
+	m.confirmQueries()
 	m.sendRead()
 	m.listHolds()
 
 	m.wakeAt(m.planDue)
 	out := m.out
-	m.holds = out.Holds
+	m.holds, out.Ailing = out.Holds, m.ailing()
 	out.Wake, m.out = m.wake, Actions{}
 	return out
 }
@@ -261,16 +279,18 @@ func (m *Machine) plan() {
 	}
 	m.findGrantees()
 	m.judgeGrantees()
+	m.reviewUnseen()
 	m.planDue = never
 	if m.listed {
 		m.clearLeaseless()
 		m.planMember()
+		m.judgeRevocation()
 		p := m.newPlacement()
 		for _, v := range m.order {
 			if v.overtaken {
 				p.assign(v.name, v.seat.Holder)
 			}
-			m.planCampaign(v)
+			m.planCampaign(v, p)
 			if m.seated(v) {
 				m.planHolder(v, p)
 			} else {

@@ -13,6 +13,8 @@ type membership struct {
 	unsettled bool          // a write against that revision may yet land
 	floor     int64         // the highest floor of any grantee since forgotten
 	usurped   clock.Instant // since when another host has had our name
+	revoked   clock.Instant // when our record went although etcd was working
+	otherLost clock.Instant // when another's last went that was not leaving
 }
 
 // member returns this life's record, or nil.
@@ -32,14 +34,36 @@ func (m *Machine) observeSelf() {
 	switch {
 	case own == nil && m.self.revision != 0:
 		m.self.revision = 0
-		// A lease does not lapse while etcd answers, so someone wants us gone.
-		revoked := m.reachable() && m.now.Sub(m.etcd.steady) >= m.id.TTL
-		for _, v := range m.vips {
-			v.revoked = revoked
+		if m.reachable() && m.now.Sub(m.etcd.steady) >= m.id.TTL {
+			m.self.revoked = m.now
 		}
 	case own != nil && own.Revision != m.self.revision:
 		m.self.revision, m.self.unsettled = own.Revision, false
 		m.resumeGrantees(own)
+	}
+}
+
+// observeOther takes in a change to another node's record, given that record as it was.
+func (m *Machine) observeOther(old *record.Member, deleted bool) {
+	if old == nil {
+		return
+	}
+	if m.sighted(old.Life); deleted && !old.Leaving {
+		m.self.otherLost = m.now
+	}
+}
+
+// judgeRevocation has the VIPs handed over if our lease alone was ended while etcd
+// worked, for then someone wants us gone. If others went with it, the fault is
+// etcd's: a leader that wakes from a stall revokes every lease.
+func (m *Machine) judgeRevocation() {
+	at, together := m.self.revoked, m.id.TTL/readsPerTTL
+	if at == 0 || !m.reached(at.Add(together)) {
+		return
+	}
+	m.self.revoked = 0
+	for _, v := range m.order {
+		v.revoked = v.seatedAt <= at && m.self.otherLost < at.Add(-together)
 	}
 }
 
@@ -70,7 +94,7 @@ func (m *Machine) planMember() {
 
 	next := record.Member{
 		Name: m.id.Node, Life: m.life, Instance: m.id.Instance, Address: m.wants.Address,
-		Failover: m.wants.Failover, TTL: m.id.TTL, Leaving: m.stopping,
+		Failover: m.wants.Failover, TTL: m.id.TTL, Leaving: m.stopping, Confirms: true,
 	}
 	if m.joined() {
 		// A creation never carries withdrawals: no revision would ever cancel it.

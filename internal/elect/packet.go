@@ -15,9 +15,12 @@ type Kind uint8
 const (
 	Beat Kind = 1 // asks for a promise
 	Ack  Kind = 2 // gives one
+	// These go only to a node whose member record says that it confirms. They promise nothing.
+	Query   Kind = 3 // asks whether the receiver could take a VIP up now
+	Confirm Kind = 4 // says that it could: it has read etcd since the query came
 )
 
-// Packet is a beat or its acknowledgement.
+// Packet is a beat, a query or the answer to one.
 type Packet struct {
 	Kind     Kind
 	From, To record.Life

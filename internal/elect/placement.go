@@ -96,6 +96,27 @@ func (p *placement) compareRules(vip *config.VIP, a, b string) int {
 	return cmp.Or(cmp.Compare(p.clashes(vip, a), p.clashes(vip, b)), cmp.Compare(preference(vip, a), preference(vip, b)))
 }
 
+// report returns what a node's current life says of itself, or nil.
+func (v *View) report(node string) *record.Report {
+	r, member := v.Reports[node], v.Members[node]
+	if r == nil || member != nil && member.Life != r.Life {
+		return nil
+	}
+	return r
+}
+
+func (v *View) ranked(node string) bool { return v.report(node) != nil && v.report(node).Ranked }
+
+// compareWants orders two nodes by how they say that they meet a VIP's wants.
+func (p *placement) compareWants(vip, a, b string) int {
+	order, _ := record.Compare(p.view.report(a), p.view.report(b), vip)
+	return order
+}
+
+func (p *placement) compare(vip *config.VIP, a, b string) int {
+	return cmp.Or(p.compareWants(vip.Name, a, b), p.compareRules(vip, a, b))
+}
+
 // loadBesides returns how many other VIPs a node has.
 func (p *placement) loadBesides(vip, node string) int {
 	if p.holder[vip] == node {
@@ -119,7 +140,7 @@ func (p *placement) rank(vip *config.VIP) []string {
 		return 0
 	}
 	slices.SortStableFunc(nodes, func(a, b string) int {
-		return cmp.Or(cmp.Compare(suspected(a), suspected(b)), p.compareRules(vip, a, b),
+		return cmp.Or(cmp.Compare(suspected(a), suspected(b)), p.compare(vip, a, b),
 			cmp.Compare(p.loadBesides(vip.Name, a), p.loadBesides(vip.Name, b)))
 	})
 	return nodes
@@ -167,7 +188,7 @@ func (v *View) Rebalance(vips []*config.VIP) map[string]string {
 				continue
 			}
 			to := ranked[0]
-			order := p.compareRules(vip, to, from)
+			order := p.compare(vip, to, from)
 			if order < 0 || order == 0 && p.load[to]+1 < p.load[from] && (pass > 0 || p.overloaded(from, to, ranked)) {
 				p.assign(vip.Name, to)
 				moved = true

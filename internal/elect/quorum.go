@@ -1,9 +1,11 @@
 package elect
 
 import (
+	"fmt"
 	"math"
 	"net/netip"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/vipd-project/vipd/internal/record"
@@ -23,7 +25,8 @@ type holderState struct {
 	proposed  []*record.Seat      // those that keep it, under other witnesses or timers
 	dropping  map[netip.Addr]bool // the claims that they give up
 
-	intent clock.Instant // since when we have wanted the next write
+	intent  clock.Instant // since when we have wanted the next write
+	readied clock.Instant // since when a handover has waited only for the successor
 
 	addresses []netip.Addr // wanted, claimed, and not being given up
 	ended     record.Why   // why we last gave the seat up, or lost it
@@ -43,7 +46,7 @@ func (m *Machine) observeSeat(v *vip) {
 	if s == old || s != nil && old != nil && s.Revision == old.Revision {
 		return
 	}
-	v.unsettled, v.giving, v.proposed, v.dropping, v.intent = false, false, nil, nil, 0
+	v.unsettled, v.giving, v.proposed, v.dropping, v.intent, v.readied = false, false, nil, nil, 0, 0
 	v.overtaken = v.successor == "" && s != nil && old != nil && s.Term != old.Term && s.Why.Cause == record.HolderSilent
 	v.openSince, v.sessionless, v.successor = 0, 0, ""
 	if s != nil && (old == nil || old.Term != s.Term) {
@@ -197,8 +200,20 @@ func (m *Machine) change(v *vip, open bool) Change {
 	case v.want == nil:
 		why = record.Why{Cause: record.Removed}
 	case m.seated(v) && !v.giving && v.term == v.seat.Term:
-		why = record.Why{Cause: record.QuorumLapsed}
+		why = record.Why{Cause: record.QuorumLapsed, Detail: m.whyLapsed(v)}
 	}
 	v.ended = record.Why{}
 	return Change{v.name, open, term, why.Cause, why.Detail}
+}
+
+// whyLapsed tells a freeze from a cut.
+func (m *Machine) whyLapsed(v *vip) string {
+	if m.now.Sub(m.resumed) < v.seat.Failover && m.paused > v.seat.Failover/2 {
+		return fmt.Sprintf("vipd was frozen or starved here for %v", m.paused.Round(10*time.Millisecond))
+	}
+	silent := slices.DeleteFunc(slices.Clone(v.seat.Witnesses), func(node string) bool { return m.promisedUntil(node, v.seat) > m.now.Add(v.seat.Failover/2) })
+	if !m.reachable() || len(silent) == 0 {
+		silent = append(silent, "etcd")
+	}
+	return "this node gets no answer from " + strings.Join(silent, " or ")
 }

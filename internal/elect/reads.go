@@ -2,8 +2,10 @@ package elect
 
 import (
 	"slices"
+	"strings"
 	"time"
 
+	"github.com/vipd-project/vipd/internal/record"
 	"github.com/vipd-project/vipd/internal/sys/clock"
 )
 
@@ -17,7 +19,10 @@ type etcdPromise struct {
 	answered clock.Instant
 	lastSent clock.Instant
 	wanted   clock.Instant // a plan waits for a read sent at or after this
-	waiting  []answer      // until the watch catches up
+	// Writes to seats and to our member record have failed from then, until then.
+	failingFrom, failedAt clock.Instant
+
+	waiting []answer // until the watch catches up
 }
 
 type answer struct {
@@ -45,6 +50,25 @@ func (e etcdPromise) reachable(now clock.Instant, ttl time.Duration) bool {
 }
 
 func (m *Machine) reachable() bool { return m.etcd.reachable(m.now, m.id.TTL) }
+
+func (m *Machine) noteOutcome(now clock.Instant, t Ticket, outcome Outcome) {
+	switch e := &m.etcd; {
+	case !strings.HasPrefix(t.subject, record.SeatPrefix) && !strings.HasPrefix(t.subject, record.MemberPrefix):
+	case outcome != Unknown || m.wants.EtcdFull:
+		e.failedAt = 0
+	case e.failedAt == 0 || now.Sub(e.failedAt) > m.id.TTL:
+		e.failingFrom, e.failedAt = now, now
+	default:
+		e.failedAt = now
+	}
+}
+
+// ailing reports that this node has been unable to read etcd for a ttl, or to write to it for half of one.
+func (m *Machine) ailing() bool {
+	e, limit := &m.etcd, m.id.TTL/2
+	writes := e.failedAt != 0 && m.now.Sub(e.failedAt) < m.id.TTL && e.failedAt.Sub(e.failingFrom) > limit
+	return m.now.Sub(max(e.asOf, m.born)) > m.id.TTL || writes && !m.wants.EtcdFull
+}
 
 // steadyFor reports that etcd has worked for d, counting from no earlier than t.
 func (m *Machine) steadyFor(t clock.Instant, d time.Duration) bool {

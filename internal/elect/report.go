@@ -16,6 +16,8 @@ type reporter struct {
 	want  *record.Report
 	value []byte // want, encoded
 	stale clock.Instant
+	// previous is what this node's last life said last, if anything.
+	previous *record.Report
 }
 
 // SetReport replaces what this node tells the others about itself.
@@ -30,12 +32,13 @@ func (m *Machine) planReport() {
 		return
 	}
 	if r.value == nil || r.want.Life != m.life {
-		r.want.Life = m.life
+		r.want.Life, r.want.Instance = m.life, m.id.Instance
 		r.value = record.Encode(*r.want)
 	}
 	key, old := record.ReportPrefix+m.id.Node, m.view.Reports[m.id.Node]
 	stale := m.since(&r.stale, old == nil || !bytes.Equal(old.Raw, r.value))
-	if stale == 0 || !m.reached(stale.Add(reportDelay)) || !m.reachable() || m.busy(key) {
+	urgent := r.want.Question != 0 || len(r.want.Answers) > 0 // a handover waits for it
+	if stale == 0 || !urgent && !m.reached(stale.Add(reportDelay)) || !m.reachable() || m.busy(key) {
 		return
 	}
 	r.stale = 0

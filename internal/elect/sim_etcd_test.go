@@ -76,7 +76,9 @@ func (e *etcd) keepAlive(p *process) {
 		p.lease = id
 		p.post(func() { p.machine.Leased(id) })
 	}
-	e.leases[p.lease] = lease{p.ttl, e.now + p.ttl}
+	if _, alive := e.leases[p.lease]; !alive || !p.ailing {
+		e.leases[p.lease] = lease{p.ttl, e.now + p.ttl}
+	}
 }
 
 func (e *etcd) revoke(id int64) {
@@ -134,7 +136,7 @@ func (e *etcd) commit(w elect.Write) elect.Outcome {
 
 // stream sends a process the next steps of its list-then-watch, in order.
 func (e *etcd) stream(p *process) {
-	if !e.serves(p.node) || p.watchStalledUntil > e.now {
+	if !e.serves(p.node) || max(p.watchStalledUntil, p.noReadsUntil) > e.now {
 		return
 	}
 	var updates []record.Update
@@ -189,7 +191,7 @@ func (e *etcd) write(p *process, w elect.Write) {
 	}
 	e.request(p, delay, func() func() {
 		outcome := elect.Unknown
-		if !e.full {
+		if !e.full && p.noWritesUntil <= e.now {
 			outcome = e.commit(w)
 		}
 		return func() { p.machine.WriteDone(p.clock(), w.Ticket, outcome) }
@@ -205,6 +207,9 @@ func changes(w elect.Write, prefix string) bool {
 }
 
 func (e *etcd) read(p *process, r elect.Read) {
+	if p.noReadsUntil > e.now {
+		return
+	}
 	e.request(p, e.latency(), func() func() {
 		result := elect.ReadResult{Cluster: e.cluster, RaftTerm: e.term, Revision: e.revision}
 		for key, r := range e.keys {
@@ -217,6 +222,14 @@ func (e *etcd) read(p *process, r elect.Read) {
 			p.noteHistory()
 		}
 	})
+}
+
+// revokeAll is what a leader does that wakes from a stall.
+func (e *etcd) revokeAll() {
+	e.tell("a stalled etcd leader revokes every lease")
+	for _, id := range slices.Sorted(maps.Keys(e.leases)) {
+		e.after(e.upTo(100*time.Millisecond), func() { e.revoke(id) })
+	}
 }
 
 // fill raises or clears the NOSPACE alarm.

@@ -26,6 +26,8 @@ type node struct {
 
 	ttl, failover time.Duration
 	vips          []*config.VIP
+	faults        int  // of a want, such as a dead port
+	firstRelease  bool // it reports no ranking, and yields to nobody
 	unfit         bool
 
 	process *process
@@ -33,7 +35,9 @@ type node struct {
 
 	cutFrom      [maxNodes]time.Duration // until when its packets to each node are lost
 	etcdCutUntil time.Duration
-	noticed      map[int]time.Duration // when it saw that each of etcd's epochs had ended
+	// Until then etcd renews its lease, and refuses its reads or its writes.
+	noReadsUntil, noWritesUntil time.Duration
+	noticed                     map[int]time.Duration // when it saw that each of etcd's epochs had ended
 }
 
 const maxNodes = 30
@@ -54,6 +58,7 @@ type process struct {
 	lease    int64
 	epoch    int // of the history that it has listed
 	stopping bool
+	ailing   bool
 
 	inbox       []func()
 	steps       []func()
@@ -94,6 +99,13 @@ func (n *node) wants() elect.Wants {
 		if n.unfit {
 			want.Unfit = &diag.Reason{Code: "check-failing", Text: "a check fails"}
 		}
+		// The plan's part, but with results that are fresh at once.
+		for _, other := range n.nodes {
+			if other.faults < n.faults && !n.firstRelease {
+				want.Yield = maps.Collect(maps.All(want.Yield))
+				want.Yield[other.name] = "its port is dead"
+			}
+		}
 		wants.VIPs[v.Name] = want
 	}
 	return wants
@@ -123,6 +135,22 @@ func (n *node) reload() {
 	if p := n.process; p != nil {
 		wants := n.wants()
 		p.post(func() { p.machine.Configure(wants) })
+	}
+}
+
+// fallShort sets by how much the node fails a want of all its VIPs.
+func (n *node) fallShort(faults int) {
+	n.tell("%s has %d faults", n.name, faults)
+	n.faults = faults
+	for _, other := range n.nodes {
+		report := record.Report{Ranking: record.Ranking{Ranked: !other.firstRelease}}
+		if other.faults > 0 {
+			report.Shortfalls = []record.Shortfall{{Unfit: record.Unfit{VIPs: slices.Sorted(maps.Keys(other.wants().VIPs))}, Faults: other.faults}}
+		}
+		if p := other.process; p != nil {
+			p.post(func() { p.machine.SetReport(report) })
+		}
+		other.reload()
 	}
 }
 
@@ -206,6 +234,7 @@ func (p *process) turn() {
 
 func (p *process) decide() {
 	a := p.machine.Decide(p.clock(), time.Unix(0, int64(p.now)))
+	p.ailing = a.Ailing
 	for _, d := range a.Packets {
 		p.steps = append(p.steps, func() { p.send(p.node, d) })
 	}

@@ -65,6 +65,11 @@ func (n *node) cutFromEtcd(d time.Duration) {
 	n.etcdCutUntil = max(n.etcdCutUntil, n.now+d)
 }
 
+func (n *node) deny(reads, writes time.Duration) {
+	n.tell("etcd renews %s's lease, but refuses its reads for %v and its writes for %v", n.name, reads, writes)
+	n.noReadsUntil, n.noWritesUntil = max(n.noReadsUntil, n.now+reads), max(n.noWritesUntil, n.now+writes)
+}
+
 func (e *etcd) stopFor(d time.Duration) {
 	e.tell("etcd is down for %v", d)
 	e.term++
@@ -107,6 +112,10 @@ var faults = []fault{
 	func(n *node, d time.Duration) { pick(n.world, n.nodes...).cut(n, d) },
 	(*node).cutFromPeers,
 	(*node).cutFromEtcd,
+	func(n *node, d time.Duration) { n.fallShort(1 + n.rand.IntN(2)); n.after(d, func() { n.fallShort(0) }) },
+	func(n *node, d time.Duration) { n.deny(d, d) },
+	func(n *node, d time.Duration) { n.deny(0, d) },
+	func(n *node, _ time.Duration) { n.etcd.revokeAll() },
 	func(n *node, d time.Duration) { n.cutFromEtcd(2 * d); n.cutFromPeers(n.upTo(2 * d)) },
 	func(n *node, d time.Duration) { n.etcd.stopFor(d) },
 	func(n *node, _ time.Duration) {

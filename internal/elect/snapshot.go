@@ -17,6 +17,11 @@ type Snapshot struct {
 	Life   record.Life
 	// NameTaken says that another host's session has this node's name.
 	NameTaken bool
+	// Unseen are the lives that have a session, and have given no sign since this node started.
+	Unseen map[record.Life]bool
+	// Previous is the last report of this node's last life, and SameBoot says whether that ran in this boot.
+	Previous *record.Report
+	SameBoot bool
 
 	Reachable bool          // etcd answers linearizable reads
 	Confirmed bool          // it has at some time, and so Age means something
@@ -40,6 +45,7 @@ type Peer struct {
 	Latency time.Duration // of our last beat that it answered
 	Silent  bool          // it does not answer our beats
 	Blocked bool          // and that is not because it has just died
+	Lagging bool          // it answers, and does not confirm that it reads etcd
 	Heard   bool          // its own beats arrive
 }
 
@@ -48,6 +54,8 @@ type State struct {
 	id                Identity
 	life              record.Life
 	listed, nameTaken bool
+	unseen            map[record.Life]bool
+	previous          *record.Report
 	etcd              etcdPromise
 	standings         []standing
 	holds             []Hold
@@ -80,7 +88,7 @@ func (m *Machine) noteStandings() {
 // State returns how things stood at the last Decide.
 func (m *Machine) State() State {
 	s := State{
-		id: m.id, life: m.life, listed: m.listed, nameTaken: m.self.usurped != 0, etcd: m.etcd,
+		id: m.id, life: m.life, listed: m.listed, nameTaken: m.self.usurped != 0, etcd: m.etcd, unseen: m.unseen, previous: m.report.previous,
 		standings: m.standings, holds: m.holds, peers: make([]namedPeer, 0, len(m.peers)+len(m.grantees)),
 	}
 	for node, p := range m.peers {
@@ -98,6 +106,7 @@ func (m *Machine) State() State {
 func (st State) Snapshot(view View, now clock.Instant) *Snapshot {
 	s := &Snapshot{
 		Listed: st.listed, Node: st.id.Node, Life: st.life, NameTaken: st.nameTaken,
+		Unseen: st.unseen, Previous: st.previous, SameBoot: st.previous != nil && st.previous.Instance == st.id.Instance,
 		Reachable: st.etcd.reachable(now, st.id.TTL), Confirmed: st.etcd.asOf != 0, Age: now.Sub(st.etcd.asOf),
 		Standings: make(map[string]Standing, len(st.standings)), Peers: map[string]Peer{},
 	}
@@ -116,7 +125,7 @@ func (st State) Snapshot(view View, now clock.Instant) *Snapshot {
 		peer, member := s.Peers[p.node], s.Members[p.node]
 		if p.heardUntil == 0 {
 			long := member != nil && (p.promise.life != member.Life || now.Sub(p.unanswered) > 2*member.TTL)
-			s.Peers[p.node] = Peer{Latency: p.latency, Silent: p.silent, Blocked: p.silent && long && s.Reachable}
+			s.Peers[p.node] = Peer{Latency: p.latency, Silent: p.silent, Lagging: p.lagging, Blocked: p.silent && long && s.Reachable}
 		} else if peer.Heard = true; now < p.heardUntil {
 			s.Peers[p.node] = peer
 		}

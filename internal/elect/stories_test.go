@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"github.com/vipd-project/vipd/internal/config"
+	"github.com/vipd-project/vipd/internal/elect"
+	"github.com/vipd-project/vipd/internal/record"
 )
 
 const (
@@ -65,6 +67,12 @@ func (s story) holder() *node {
 
 func (s story) standbys() []*node {
 	return slices.DeleteFunc(slices.Clone(s.nodes), func(n *node) bool { return n == s.holder() })
+}
+
+// next returns the standby that the holder would choose.
+func (s story) next() *node {
+	h := s.holder()
+	return s.nodes[h.snapshot().Successors(h.vips)["web"][0][2]-'1']
 }
 
 // expect lets d pass, and checks how often the first address moved and for how long nobody answered.
@@ -148,6 +156,38 @@ func TestFaults(t *testing.T) {
 			n.powerOff()
 			n.requestMove("web", term)
 		}, 0, 0},
+		"a stalled leader revokes every lease": {3, func(s story) { s.etcd.revokeAll() }, 0, 0},
+		"SIGTERM a second after the standby lost etcd": {3, func(s story) {
+			s.next().cutFromEtcd(long)
+			s.after(time.Second, s.holder().stop)
+		}, 1, commits},
+		"drain a second after the standby lost etcd": {3, func(s story) {
+			s.next().cutFromEtcd(long)
+			s.after(time.Second, func() { s.put(record.DrainPrefix+s.holder().name, record.Encode(record.Drain{})) })
+		}, 1, commits},
+		"move to a node that has just lost etcd": {3, func(s story) {
+			n, term := s.next(), s.holder().snapshot().Seats["web"].Term
+			n.cutFromEtcd(long)
+			n.requestMove("web", term)
+		}, 0, 0},
+		// As if the holder had crashed together with a witness.
+		"the successor loses etcd as the seat is written": {3, func(s story) {
+			next, holder := s.next(), s.holder()
+			s.onWrite = func(n *node, w elect.Write) {
+				if n == holder && changes(w, record.SeatPrefix) {
+					next.cutFromEtcd(long)
+				}
+			}
+			holder.stop()
+		}, 1, 3*ttl + 2*failover},
+		"the holder renews its lease and can do nothing else":  {3, func(s story) { s.holder().deny(long, long) }, 1, failover/5 + failover/50 + commits},
+		"the standby does so, and the holder is stopped later": {3, func(s story) { s.next().deny(long, long); s.after(time.Second, s.holder().stop) }, 1, commits},
+		"the holder cannot write its handover": {3, func(s story) {
+			h := s.holder()
+			h.deny(0, long)
+			h.unfit = true
+			h.reload()
+		}, 1, 3 * ttl},
 		"SIGTERM just after a standby died": {3, func(s story) { s.standbys()[0].powerOff(); s.holder().stop() }, 1, commits},
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -148,6 +148,11 @@ func (m *Machine) take(v *vip, o opening, self *record.Member, p *placement) {
 		return
 	}
 	next := m.nextSeat(v, self, o.cause, "")
+	if o.cause == record.HolderSilent || o.cause == record.SessionLost {
+		if g := m.grantees[v.seat.Life]; g != nil && g.sessionless != 0 && g.lastBeat != 0 && m.now.Sub(g.lastBeat) < v.seat.Failover {
+			next.Why.Detail = "it is still heard, but has lost etcd"
+		}
+	}
 	next.Waiting, next.Wait = o.wait > 0, o.wait
 	var compares []Compare
 	for _, witness := range o.relied { // rule 2

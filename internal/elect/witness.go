@@ -45,16 +45,26 @@ func (m *Machine) Heard(now clock.Instant, p Packet, from netip.AddrPort) {
 	if p.To != m.life {
 		return // rule 5: its sender has not seen this life's record
 	}
-	if p.Kind == Ack {
+	m.sighted(p.From)
+	switch p.Kind {
+	case Beat:
+		m.heardBeat(p, from)
+	case Ack:
 		m.heardAck(p)
-		return
+	case Query:
+		m.heardQuery(p, from)
+	case Confirm:
+		m.heardConfirm(p)
 	}
+}
+
+func (m *Machine) heardBeat(p Packet, from netip.AddrPort) {
 	g := m.grantee(p.From)
-	g.lastBeat, g.silentFrom = now, now
+	g.lastBeat, g.silentFrom = m.now, m.now
 	if g.barred || g.muted || p.Revision < g.floor {
 		return
 	}
-	g.promised = max(g.promised, now.Add(p.Promise))
+	g.promised = max(g.promised, m.now.Add(p.Promise))
 	p.Kind, p.From, p.To = Ack, m.life, p.From
 	m.out.Packets = append(m.out.Packets, Datagram{from, p})
 }
@@ -162,6 +172,7 @@ func (m *Machine) resumeGrantees(own *record.Member) {
 
 // excuseSilence starts every silence timer again, after this node was itself paused.
 func (m *Machine) excuseSilence() {
+	m.paused, m.resumed = m.now.Sub(m.wake), m.now
 	for _, g := range m.grantees {
 		g.silentFrom = m.now
 	}

@@ -15,6 +15,7 @@ const (
 	Stopped        Cause = "stopped"
 	Drained        Cause = "drained"
 	BecameUnfit    Cause = "unfit"
+	Outranked      Cause = "outranked"
 	Removed        Cause = "removed"
 	Moved          Cause = "moved"
 	Rebalanced     Cause = "rebalanced"
@@ -28,5 +29,5 @@ const (
 
 // Fault reports a cause that counts against the node that lost the VIP.
 func (c Cause) Fault() bool {
-	return c == HolderSilent || c == SessionLost || c == BecameUnfit || c == Restarted
+	return c == HolderSilent || c == SessionLost || c == BecameUnfit || c == Outranked || c == Restarted
 }

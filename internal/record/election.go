@@ -3,11 +3,8 @@ package record
 import (
 	"fmt"
 	"net/netip"
-	"slices"
 	"strconv"
 	"time"
-
-	"github.com/vipd-project/vipd/internal/diag"
 )
 
 // Life names one run of one node. It is random, and never zero.
@@ -40,6 +37,8 @@ type Member struct {
 	Withdrawn []Life `json:"withdrawn,omitempty"`
 	// Leaving says that the node is stopping, and is to get no VIP and witness none.
 	Leaving bool `json:"leaving,omitempty"`
+	// Confirms says that the node answers a query on the peer port, which the first release does not.
+	Confirms bool `json:"confirms,omitempty"`
 }
 
 // Campaign is a node's place in the queue for a VIP.
@@ -112,49 +111,4 @@ type Request struct {
 type PeerKey struct {
 	Stored
 	Key []byte `json:"key"`
-}
-
-// Report is what a node tells the others about itself, for status. Nothing
-// that keeps a VIP safe depends on it. It outlives the node's session.
-type Report struct {
-	Stored
-	Life    Life              `json:"life"`
-	Version string            `json:"version"`
-	Address netip.AddrPort    `json:"address"`
-	Digest  map[string]string `json:"digest,omitempty"`
-	Fit     []string          `json:"fit,omitempty"` // sorted
-	Unfit   []Unfit           `json:"unfit,omitempty"`
-	// Serving has the term of each VIP that is plumbed and announced; zero for anycast.
-	Serving map[string]uint64 `json:"serving,omitempty"`
-	// Raw is the value that was read.
-	Raw []byte `json:"-"`
-}
-
-// Unfit is one reason, with the VIPs that it keeps a node from.
-type Unfit struct {
-	diag.Reason
-	VIPs []string `json:"vips"` // sorted
-}
-
-// Fitness returns what keeps the node from a VIP, if anything, and whether it has that VIP at all.
-func (r *Report) Fitness(vip string) (unfit *diag.Reason, known bool) {
-	for i, u := range r.Unfit {
-		if _, found := slices.BinarySearch(u.VIPs, vip); found {
-			return &r.Unfit[i].Reason, true
-		}
-	}
-	_, known = slices.BinarySearch(r.Fit, vip)
-	return nil, known
-}
-
-// VIPs lists every VIP that the node has. A nil Report has none.
-func (r *Report) VIPs() []string {
-	if r == nil {
-		return nil
-	}
-	vips := slices.Clone(r.Fit)
-	for _, u := range r.Unfit {
-		vips = append(vips, u.VIPs...)
-	}
-	return vips
 }

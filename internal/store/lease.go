@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"sync/atomic"
 	"time"
 
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
@@ -17,12 +18,18 @@ import (
 // dead that leader is, so each attempt has a limit.
 const renewTimeout = time.Second
 
+const suspendedPoll = 50 * time.Millisecond
+
 // lessor replaces the renewals of etcd's client. Those ride one stream to one
 // member, and declare a lease dead after an outage that it has survived.
 type lessor struct {
 	clientv3.Lease
-	router *router
+	router    *router
+	suspended atomic.Bool
 }
+
+// SuspendRenewals stops KeepAlive's renewals or lets them go on. A lease may lapse meanwhile.
+func (s *Store) SuspendRenewals(suspend bool) { s.client.Lease.(*lessor).suspended.Store(suspend) }
 
 // KeepAlive renews a lease until ctx ends or etcd says that the lease is gone.
 func (ls *lessor) KeepAlive(ctx context.Context, id clientv3.LeaseID) (<-chan *clientv3.LeaseKeepAliveResponse, error) {
@@ -30,6 +37,9 @@ func (ls *lessor) KeepAlive(ctx context.Context, id clientv3.LeaseID) (<-chan *c
 	go func() {
 		defer close(renewals)
 		for pause := time.Duration(0); wake.Sleep(ctx, pause); {
+			if pause = suspendedPoll; ls.suspended.Load() {
+				continue
+			}
 			reply, err := ls.KeepAliveOnce(ctx, id)
 			switch {
 			case err == nil:

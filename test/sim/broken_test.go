@@ -43,7 +43,7 @@ var breakages = []struct {
 		{"witness.go", "false, false, false, own.Revision", "false, false, false, g.floor"},
 	}},
 	{"5: a witness acknowledges beats meant for an earlier life", []edit{
-		{"witness.go", "if p.To != m.life {", "if p.Kind == Ack && p.To != m.life {"},
+		{"witness.go", "if p.To != m.life {", "if p.Kind != Beat && p.To != m.life {"},
 		{"witness.go", "Ack, m.life, p.From", "Ack, p.To, p.From"},
 	}},
 	{"6: a waiting seat is handed over", []edit{

@@ -160,6 +160,7 @@ func (d *Driver) act() {
 	d.machine.Obstruct(obstacle)
 	a := d.machine.Decide(now, time.Now())
 	d.send(a.Packets)
+	d.opts.Etcd.Renew(!a.Ailing)
 	if d.fencing.want(a, d.opts.Fence.Err() != nil) {
 		d.fenceDue.Send()
 	}

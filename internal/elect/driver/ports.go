@@ -14,6 +14,8 @@ type Etcd interface {
 	Follow(ctx context.Context, deliver func(record.Update))
 	// KeepSession has a session at all times until ctx ends, and tells of each new one.
 	KeepSession(ctx context.Context, leased func(lease int64))
+	// Renew says, without blocking, whether the lease is to be renewed from now on.
+	Renew(bool)
 	// EndSession revokes the last lease, so that the others need not wait for it to lapse.
 	EndSession()
 	Read(ctx context.Context) (elect.ReadResult, error)

@@ -68,6 +68,8 @@ func (e *liveEtcd) openSession(ctx context.Context, client *clientv3.Client) (*c
 	return concurrency.NewSession(client, concurrency.WithLease(lease.ID), concurrency.WithContext(ctx))
 }
 
+func (e *liveEtcd) Renew(on bool) { e.store.SuspendRenewals(!on) }
+
 func (e *liveEtcd) EndSession() {
 	if s := e.session.Load(); s != nil && e.store.Reachable() {
 		ctx, cancel := context.WithTimeout(context.Background(), time.Second)

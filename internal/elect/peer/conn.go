@@ -41,7 +41,7 @@ type stream struct {
 }
 
 // maxStreams bounds the replay table. Only holders of the key can add to it,
-// two entries for each start of a node.
+// four entries for each start of a node.
 const maxStreams = 4096
 
 // Rejected counts the packets that were dropped, by reason.

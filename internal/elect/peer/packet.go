@@ -70,7 +70,7 @@ func (c *codec) decode(b []byte) (elect.Packet, error) {
 		Kind: elect.Kind(b[headerSize]), From: record.Life(field(0)), To: record.Life(field(1)),
 		Revision: int64(field(2)), Sent: clock.Instant(field(3)), Promise: time.Duration(field(4)),
 	}
-	if p.Kind != elect.Beat && p.Kind != elect.Ack || p.From == 0 || p.To == 0 || p.Sent <= 0 || p.Promise <= 0 || p.Promise > elect.MaxPromise {
+	if p.Kind < elect.Beat || p.Kind > elect.Confirm || p.From == 0 || p.To == 0 || p.Sent <= 0 || p.Promise <= 0 || p.Promise > elect.MaxPromise {
 		return elect.Packet{}, errInvalid
 	}
 	return p, nil
