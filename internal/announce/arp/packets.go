@@ -68,10 +68,11 @@ func parseARP(b []byte) (netip.Addr, net.HardwareAddr, bool) {
 }
 
 // parseNDP does the same for a neighbour advertisement. One with no MAC changes
-// no cache, so it is no claim.
+// no cache, so it is no claim. Nor is one without Override, which is how a proxy
+// answers (RFC 4861 section 7.2.8); an owner sets it when asked by multicast.
 func parseNDP(b []byte) (netip.Addr, net.HardwareAddr, bool) {
 	message, _ := ndp.ParseMessage(b)
-	if advert, ok := message.(*ndp.NeighborAdvertisement); ok {
+	if advert, ok := message.(*ndp.NeighborAdvertisement); ok && advert.Override {
 		for _, option := range advert.Options {
 			if at, ok := option.(*ndp.LinkLayerAddress); ok && at.Direction == ndp.Target {
 				return advert.TargetAddress, at.Addr, true
