@@ -1,22 +1,13 @@
 package arp
 
 import (
-	"cmp"
-	"encoding/binary"
 	"errors"
 	"fmt"
 	"net/netip"
 	"slices"
 
 	"github.com/vishvananda/netlink"
-	"github.com/vishvananda/netlink/nl"
 	"golang.org/x/sys/unix"
-)
-
-// The metrics with which netif marks vipd's addresses.
-const (
-	metricFenced  = 9475
-	metricAnycast = 9476
 )
 
 // Routes to these are looked up to find a gateway; nothing is sent to them.
@@ -30,22 +21,15 @@ var (
 // maxSources bounds the own addresses that are tried against routing rules.
 const maxSources = 4
 
-type hostAddress struct {
-	prefix netip.Prefix
-	index  int
-	flags  uint8
-	vip    bool
-}
-
 // survey asks the kernel about the links. One that is absent, or has no
 // neighbours, is left out.
-func survey(names []string) (map[string]site, error) {
+func survey(book *addressBook, names []string) (map[string]site, error) {
 	route, err := netlink.NewHandle(unix.NETLINK_ROUTE)
 	if err != nil {
 		return nil, err
 	}
 	defer route.Close()
-	addresses, err := listAddresses()
+	addresses, err := book.read()
 	if err != nil {
 		return nil, fmt.Errorf("listing addresses: %w", err)
 	}
@@ -56,64 +40,14 @@ func survey(names []string) (map[string]site, error) {
 			continue
 		}
 		s := site{index: l.index, mac: l.mac, subnets: ownSubnets(addresses, l.index)}
-		s.gateway = findGateway(route, s, addresses)
+		s.gateway = findGateway(route, s)
 		sites[name] = s
 	}
 	return sites, nil
 }
 
-// listAddresses reads the messages itself, because the library drops the metric.
-func listAddresses() ([]hostAddress, error) {
-	request := nl.NewNetlinkRequest(unix.RTM_GETADDR, unix.NLM_F_DUMP)
-	request.AddData(nl.NewIfAddrmsg(unix.AF_UNSPEC))
-	messages, err := request.Execute(unix.NETLINK_ROUTE, unix.RTM_NEWADDR)
-	if err != nil {
-		return nil, err
-	}
-	addresses := make([]hostAddress, 0, len(messages))
-	for _, m := range messages {
-		header := nl.DeserializeIfAddrmsg(m)
-		attributes, err := nl.ParseRouteAttr(m[header.Len():])
-		if err != nil {
-			return nil, err
-		}
-		var local, address netip.Addr
-		var metric uint32
-		for _, a := range attributes {
-			switch a.Attr.Type {
-			case unix.IFA_LOCAL:
-				local, _ = netip.AddrFromSlice(a.Value)
-			case unix.IFA_ADDRESS:
-				address, _ = netip.AddrFromSlice(a.Value)
-			case unix.IFA_RT_PRIORITY:
-				metric = binary.NativeEndian.Uint32(a.Value)
-			}
-		}
-		if prefix := netip.PrefixFrom(cmp.Or(local, address), int(header.Prefixlen)); prefix.IsValid() {
-			addresses = append(addresses, hostAddress{prefix, int(header.Index), header.Flags, metric == metricFenced || metric == metricAnycast})
-		}
-	}
-	return addresses, nil
-}
-
-// ownSubnets returns the host's usable addresses on a link. Those that may soon
-// go, or look like another program's VIPs, come last.
-func ownSubnets(addresses []hostAddress, index int) []netip.Prefix {
-	var lasting, passing []netip.Prefix
-	for _, a := range addresses {
-		switch {
-		case a.index != index || a.vip || a.flags&(unix.IFA_F_TENTATIVE|unix.IFA_F_DADFAILED) != 0:
-		case a.prefix.IsSingleIP() || a.flags&(unix.IFA_F_SECONDARY|unix.IFA_F_DEPRECATED) != 0: // in IPv6, secondary means temporary
-			passing = append(passing, a.prefix)
-		default:
-			lasting = append(lasting, a.prefix)
-		}
-	}
-	return append(lasting, passing...)
-}
-
 // findGateway returns a router that the host's routes reach through the link.
-func findGateway(route *netlink.Handle, s site, addresses []hostAddress) netip.Addr {
+func findGateway(route *netlink.Handle, s site) netip.Addr {
 	for _, to := range slices.Concat(faraway4, faraway6) {
 		sources := []netip.Addr{{}}
 		for _, p := range s.subnets {
@@ -123,8 +57,7 @@ func findGateway(route *netlink.Handle, s site, addresses []hostAddress) netip.A
 		}
 		for _, from := range sources {
 			hop := nextHop(route, s.index, from, to)
-			ours := func(a hostAddress) bool { return a.prefix.Addr() == hop && (a.index == s.index || !linkLocal6(hop)) }
-			if hop.IsValid() && s.sender(hop).IsValid() && !slices.ContainsFunc(addresses, ours) {
+			if hop.IsValid() && s.sender(hop).IsValid() && !isLocal(route, s.index, hop) {
 				return hop
 			}
 		}
@@ -143,6 +76,16 @@ func nextHop(route *netlink.Handle, index int, from, to netip.Addr) netip.Addr {
 	}
 	hop, _ := netip.AddrFromSlice(ip)
 	return hop.Unmap()
+}
+
+// isLocal reports whether this host has the address, if only as a VIP.
+func isLocal(route *netlink.Handle, index int, addr netip.Addr) bool {
+	var options netlink.RouteGetOptions
+	if linkLocal6(addr) {
+		options.OifIndex = index
+	}
+	routes, err := route.RouteGetWithOptions(addr.AsSlice(), &options)
+	return err == nil && len(routes) > 0 && routes[0].Type == unix.RTN_LOCAL
 }
 
 // packetsReceived returns a link's counter.

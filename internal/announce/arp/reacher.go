@@ -37,6 +37,7 @@ type Reacher struct {
 	// Run's own.
 	now      Neighbours
 	links    map[string]*watchedLink
+	book     addressBook
 	surveyAt time.Time
 	doubted  time.Time // as of the last results
 	failing  bool      // and has said so
@@ -97,6 +98,7 @@ func (r *Reacher) Run(ctx context.Context) error {
 	for _, l := range r.links {
 		r.hangUp(l, func(bool, *line) bool { return true })
 	}
+	r.book.close()
 	r.watchers.Wait()
 	return nil
 }
@@ -136,9 +138,10 @@ func (r *Reacher) resurvey() error {
 		}
 	}
 	if len(r.now.Links) == 0 {
+		r.book.close()
 		return nil
 	}
-	sites, err := survey(r.now.Links)
+	sites, err := survey(&r.book, r.now.Links)
 	for _, name := range r.now.Links {
 		if r.links[name] == nil {
 			r.links[name] = &watchedLink{lines: map[bool]*line{}}

@@ -199,15 +199,16 @@ func TestAFirewallThatDropsByDefault(t *testing.T) {
 
 func TestTheGatewayIsFound(t *testing.T) {
 	for name, c := range map[string]struct{ commands, want string }{
-		"none":             {"", "invalid IP"},
-		"IPv4 first":       {"route add default via 2001:db8::254; route add default via 192.0.2.254", "192.0.2.254"},
-		"on another link":  {"route add default via 198.51.100.254; route add default via 2001:db8:b::254", "invalid IP"},
-		"behind another":   {"route add default via 198.51.100.254; route add default via 192.0.2.254 metric 9", "192.0.2.254"},
-		"behind another 6": {"route add default via 2001:db8:b::254; route add default via fe80::9 dev eth0 metric 2000", "fe80::9"},
-		"by source":        {"route add default via 198.51.100.254; route add default via 192.0.2.254 table 7; rule add from 192.0.2.0/24 table 7", "192.0.2.254"},
-		"by source 6":      {"route add default via 2001:db8:b::254; route add default via 2001:db8::254 table 7; -6 rule add from 2001:db8::/64 table 7", "2001:db8::254"},
-		"IPv6 for IPv4":    {"-4 route add default via inet6 fe80::9 dev eth0", "fe80::9"},
-		"this host's VIP":  {"route add default via 192.0.2.100; address add 192.0.2.100/32 dev eth0 metric 9475", "invalid IP"},
+		"none":              {"", "invalid IP"},
+		"IPv4 first":        {"route add default via 2001:db8::254; route add default via 192.0.2.254", "192.0.2.254"},
+		"on another link":   {"route add default via 198.51.100.254; route add default via 2001:db8:b::254", "invalid IP"},
+		"behind another":    {"route add default via 198.51.100.254; route add default via 192.0.2.254 metric 9", "192.0.2.254"},
+		"behind another 6":  {"route add default via 2001:db8:b::254; route add default via fe80::9 dev eth0 metric 2000", "fe80::9"},
+		"by source":         {"route add default via 198.51.100.254; route add default via 192.0.2.254 table 7; rule add from 192.0.2.0/24 table 7", "192.0.2.254"},
+		"by source 6":       {"route add default via 2001:db8:b::254; route add default via 2001:db8::254 table 7; -6 rule add from 2001:db8::/64 table 7", "2001:db8::254"},
+		"IPv6 for IPv4":     {"-4 route add default via inet6 fe80::9 dev eth0", "fe80::9"},
+		"this host's VIP 6": {"route add default via fe80::9 dev eth0; address add fe80::9/128 dev eth0 metric 9475", "invalid IP"},
+		"this host's VIP":   {"route add default via 192.0.2.100; address add 192.0.2.100/32 dev eth0 metric 9475", "invalid IP"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -218,13 +219,38 @@ func TestTheGatewayIsFound(t *testing.T) {
 				host.Run("ip", strings.Fields(command)...)
 			}
 			host.Must(func() error {
-				sites, err := survey([]string{"eth0", "lo", "absent"})
+				var book addressBook
+				defer book.close()
+				sites, err := survey(&book, []string{"eth0", "lo", "absent"})
 				if got := sites["eth0"].gateway; err == nil && (got.String() != c.want || len(sites) != 1) {
 					err = fmt.Errorf("the gateway is %v, of %v", got, sites)
 				}
 				return err
 			})
 		})
+	}
+}
+
+func TestAddressesAreListedAgainOnlyWhenTheHostsOwnChange(t *testing.T) {
+	t.Parallel()
+	host := lab.New(t).Host("host")
+	var book addressBook
+	defer book.close()
+	read := func() (addresses []hostAddress) {
+		host.Must(func() (err error) {
+			addresses, err = book.read()
+			return err
+		})
+		return addresses
+	}
+	before := read()
+	host.Run("ip", "address", "add", "192.0.2.100/32", "dev", "lo", "metric", "9475")
+	if after := read(); &after[0] != &before[0] {
+		t.Error("a VIP had them listed again")
+	}
+	host.Run("ip", "address", "add", "192.0.2.1/32", "dev", "lo")
+	if after := read(); len(after) != len(before)+1 {
+		t.Errorf("they were %v, and are %v", before, after)
 	}
 }
 
