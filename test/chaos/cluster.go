@@ -26,10 +26,15 @@ type vip struct {
 	watches        [2]*lab.Watch
 }
 
+// farNet lies beyond the router. There are only three IPv4 ranges for
+// documentation, so it has the half of NetC that the routed VIP is not in.
+var farNet = lab.Net{V4: netip.MustParsePrefix("203.0.113.128/25"), V6: netip.MustParsePrefix("2001:db8:f::/64")}
+
 // cluster is the system under test:
 //
+//	 ┌───────┬──────┬─────────┐                               NetB: etcd and beats
 //	lb1 ... lb5   etcd1 ... etcd3   client   tor (BIRD)   outside
-//	 └───────┴──────┴─────────┴───────┴───────┘ └───────────┘
+//	 └───────┴────────────────────────┴───────┘ └───────────┘ NetA: VIPs and BGP; farNet
 type cluster struct {
 	*lab.Cluster
 	t    lab.TB
@@ -44,12 +49,13 @@ func newCluster(t lab.TB) *cluster {
 		{name: "api", announce: "bgp", addresses: [2]netip.Addr{lab.NetC.IP4(100), lab.NetC.IP6(100)}},
 	}}
 	c.Cluster = lab.NewCluster(t, lab.ClusterOptions{
-		Nodes: 5, Config: c.config(failover), EtcdKeys: fmt.Sprintf("ttl = %q", ttl),
+		Nodes: 5, TwoNetworks: true, Config: c.config(failover), EtcdKeys: fmt.Sprintf("ttl = %q", ttl),
 		Etcd: lab.EtcdOptions{Members: 3, Flags: []string{"--heartbeat-interval=50", "--election-timeout=500"}},
 	})
 	c.elder = c.Nodes[4]
-	far := c.Segment(lab.NetB)
-	router, outside := c.Router("tor", 254, c.LAN, far), far.Host("outside", 250)
+	far := c.Segment(farNet)
+	router, outside := c.Router("tor", 254, c.LAN), far.Host("outside", 2)
+	far.Attach(router, 1)
 	for _, h := range append(lab.HostsOf(c.Nodes...), outside) {
 		h.Gateway(router)
 	}

@@ -73,6 +73,7 @@ var faults = []fault{
 		s.node.Daemon.Signal(syscall.SIGSTOP)
 		return func() { s.node.Daemon.Signal(syscall.SIGCONT) }
 	}},
+	// A cut parts hosts on both networks. A dead port is on the VIPs' link alone.
 	{"cut from etcd", anywhere, func(s strike) func() { return s.Cut(s.node.Host, s.Etcd.Hosts()...) }},
 	{"cut from peers", anywhere, func(s strike) func() { return s.Cut(s.node.Host, lab.HostsOf(s.Others(s.node)...)...) }},
 	{"cut from both", anywhere, func(s strike) func() {
@@ -82,6 +83,9 @@ var faults = []fault{
 	{"cut inwards", anywhere, func(s strike) func() {
 		return s.Drop(lab.Flow{From: append(lab.HostsOf(s.Others(s.node)...), pick(s.rand, s.Etcd.Hosts())), To: []*lab.Host{s.node.Host}})
 	}},
+	{"dead port", anywhere, func(s strike) func() { return s.node.Eth0().Kill(lab.BothWays) }},
+	{"dead port inbound", anywhere, func(s strike) func() { return s.node.Eth0().Kill(lab.Inbound) }},
+	{"dead port outbound", anywhere, func(s strike) func() { return s.node.Eth0().Kill(lab.Outbound) }},
 	{"packet loss", anywhere, func(s strike) func() {
 		all := append(lab.HostsOf(s.Nodes...), s.Etcd.Hosts()...)
 		return s.Drop(lab.Flow{From: all, To: lab.HostsOf(s.Nodes...), Percent: 5 + s.rand.IntN(40)})
