@@ -16,6 +16,7 @@ import (
 	"github.com/vipd-project/vipd/internal/announce/arp"
 	"github.com/vipd-project/vipd/internal/api"
 	"github.com/vipd-project/vipd/internal/config"
+	"github.com/vipd-project/vipd/internal/diag"
 	"github.com/vipd-project/vipd/internal/elect"
 	"github.com/vipd-project/vipd/internal/elect/driver"
 	"github.com/vipd-project/vipd/internal/elect/peer"
@@ -48,6 +49,7 @@ type Agent struct {
 	hooks      *notify.Hooks
 	templates  *notify.Templates
 	prober     *arp.Prober
+	reacher    *arp.Reacher
 	network    *runGroup // the parts that serve VIPs
 
 	inbox     inbox
@@ -66,5 +68,7 @@ type Agent struct {
 	servers  registry.ServerRecords
 	nat      sourceNAT
 	moves    api.Counts
+	doubt    time.Time      // checks have been hurried for it
+	shared   []diag.Warning // as last published
 	role     string
 }

@@ -7,6 +7,8 @@ import (
 	"time"
 
 	"github.com/vipd-project/vipd/internal/agent/plan"
+	"github.com/vipd-project/vipd/internal/announce"
+	"github.com/vipd-project/vipd/internal/announce/arp"
 	"github.com/vipd-project/vipd/internal/config"
 	"github.com/vipd-project/vipd/internal/diag"
 	"github.com/vipd-project/vipd/internal/netif"
@@ -20,8 +22,17 @@ func (a *Agent) assess() {
 	a.host = plan.Host{
 		Config: cfg, PeerAddress: a.peerAddress(), EtcdFull: a.store.Full(), Fence: a.fence.Err(), Probed: a.prober.Verdicts(),
 		Addresses: a.locate(cfg), Checks: map[string]plan.Check{}, Services: map[string]*diag.Reason{}, Announcers: map[config.Method]*diag.Reason{},
+		Health: map[config.Method]announce.Health{}, Reach: a.reacher.Results(), Proven: a.host.Proven,
+	}
+	if local, known := a.store.LocalAddr(); known {
+		if a.host.Proven = a.links.Owner(local); a.host.Proven != a.links.Owner(a.host.PeerAddress.Addr()) {
+			a.host.Proven = ""
+		}
 	}
 	a.balance()
+	for _, s := range a.farm.Services() {
+		a.host.Checks[config.ServicePrefix+s.Config.Name] = plan.Check(s.Result(time.Now()))
+	}
 	for name := range cfg.VIPs {
 		if r, unfit := a.farm.Unfit(name); unfit {
 			a.host.Services[name] = &r
@@ -31,11 +42,18 @@ func (a *Agent) assess() {
 		a.host.Checks[name] = plan.Check(result)
 	}
 	for method, announcer := range a.announcers {
-		a.host.Announcers[method] = announcer.Unfit()
+		a.host.Announcers[method], a.host.Health[method] = announcer.Unfit(), announcer.Health()
 	}
 
 	out := a.plan.Assess(time.Now(), a.host)
 	a.prober.Set(out.Probe)
+	a.reacher.Set(arp.Neighbours{Failover: cfg.Failover, Links: out.Links, Peers: out.Peers, Doubt: out.Doubt})
+	if !out.Doubt.Equal(a.doubt) {
+		a.doubt = out.Doubt
+		for name := range cfg.Wanted() {
+			a.checks.Hurry(name)
+		}
+	}
 	if out.Wants != nil {
 		a.election.Configure(*out.Wants)
 	}

@@ -3,6 +3,7 @@ package agent
 import (
 	"context"
 	"fmt"
+	"slices"
 	"sync"
 	"time"
 
@@ -21,6 +22,10 @@ const (
 
 // publishDelay gathers a burst of changes, and keeps publishing out of a handover's way.
 const publishDelay = 10 * time.Millisecond
+
+// lookEvery paces the loop's looking at what changes without telling it: the parts'
+// warnings and, while etcd is away, who is still heard.
+const lookEvery = time.Second
 
 // inbox is how other goroutines reach the loop, without ever waiting for it.
 type inbox struct {
@@ -58,7 +63,7 @@ func (i *inbox) ask(w work) func() {
 
 func (a *Agent) loop(ctx context.Context) error {
 	var publish <-chan time.Time
-	due := time.NewTimer(0)
+	due, look := time.NewTimer(0), time.NewTicker(lookEvery)
 	for {
 		select {
 		case <-ctx.Done():
@@ -69,6 +74,11 @@ func (a *Agent) loop(ctx context.Context) error {
 		case <-publish:
 			publish = nil
 			a.publish()
+		case <-look.C:
+			if !a.store.Reachable() || !slices.Equal(a.shared, a.sharedWarnings()) {
+				a.inbox.wake.Send()
+			}
+			continue
 		case <-due.C:
 			a.inbox.ask(assessing)()
 			continue

@@ -64,6 +64,7 @@ func open(cfg *config.Config, fence *fence.Fence, log *logging.Log) (*Agent, err
 	a.hooks = notify.NewHooks(notify.HookOptions{Log: log.Logger, StateDir: cfg.StateDir, Changed: serve})
 	a.templates = notify.NewTemplates(log.Logger, cfg.StateDir)
 	a.prober = arp.NewProber(arp.Probe, assess)
+	a.reacher = arp.NewReacher(log.Logger, assess)
 	a.configureParts()
 	return a, a.openElection()
 }

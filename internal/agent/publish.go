@@ -1,12 +1,17 @@
 package agent
 
 import (
+	"cmp"
+	"context"
+	"log/slog"
 	"maps"
 	"reflect"
+	"slices"
 	"time"
 
 	"github.com/vipd-project/vipd/internal/api"
 	"github.com/vipd-project/vipd/internal/config"
+	"github.com/vipd-project/vipd/internal/diag"
 	"github.com/vipd-project/vipd/internal/elect"
 	"github.com/vipd-project/vipd/internal/record"
 	"github.com/vipd-project/vipd/internal/registry"
@@ -36,7 +41,13 @@ func (a *Agent) look() (*elect.Cluster, <-chan struct{}) {
 // publish has the plan review the cluster, and tells everything that follows it. None of that is in a hurry.
 func (a *Agent) publish() {
 	drain := a.plan.Drain()
-	c := a.plan.Review(time.Now(), a.election.Snapshot(), record.Report{Version: version.Version, Address: a.host.PeerAddress, Digest: a.digest})
+	a.shared = a.sharedWarnings()
+	report := record.Report{Version: version.Version, Address: a.host.PeerAddress, Digest: a.digest, Warnings: a.shared}
+	for _, link := range slices.Sorted(maps.Keys(a.host.Reach)) {
+		report.LinkAddresses = append(report.LinkAddresses, a.host.Reach[link].Own...)
+	}
+	c := a.plan.Review(time.Now(), a.election.Snapshot(), report)
+	a.logMoves()
 	old := a.snapshot.Swap(&snapshot{a.host.Config, c, maps.Clone(a.moves), a.nat.snapshot().Err, make(chan struct{})})
 	if old == nil || !reflect.DeepEqual(old.cluster.Own, c.Own) {
 		a.election.SetReport(*c.Own)
@@ -49,7 +60,7 @@ func (a *Agent) publish() {
 	var holders []string
 	a.balanced.Nodes, a.balanced.NodesKnown = make([]service.Node, len(nodes)), c.Listed
 	for i, n := range nodes {
-		a.balanced.Nodes[i] = service.Node{Name: n.Name, Address: n.PeerAddress.Addr(), Alive: n.Alive, Drained: n.Drained}
+		a.balanced.Nodes[i] = service.Node{Name: n.Name, Address: n.PeerAddress.Addr(), Alive: c.Alive(n.Name), Drained: n.Drained}
 		if n.Name == c.Node && !n.PeerAddress.IsValid() && !a.file.PeerAddress.IsUnspecified() {
 			a.balanced.Nodes[i].Address = a.file.PeerAddress // a node that stands alone has no peer socket
 		}
@@ -65,5 +76,25 @@ func (a *Agent) publish() {
 	if a.plan.Drain() != drain {
 		a.turn(serving) // before the disk, which may be slow
 		a.saveDrain(a.plan.Drain())
+	}
+}
+
+// sharedWarnings are those that only a holder can have, and that every node should show.
+func (a *Agent) sharedWarnings() []diag.Warning {
+	const most = 16 // they travel in the node's record
+	warnings := a.warnings(a.nat.snapshot().Err)
+	return warnings[:min(most, len(warnings))]
+}
+
+func (a *Agent) logMoves() {
+	for _, m := range a.plan.Moves() {
+		level, args := slog.LevelWarn, []any{"vip", m.VIP, "from", cmp.Or(m.From, "nobody"), "to", cmp.Or(m.To, "nobody"), "why", m.Cause, "detail", status.Why(m.Why)}
+		if m.Here != "" {
+			args = append(args, "here", m.Here)
+		}
+		if m.Cause == record.FirstHolder || m.Cause == record.Spread {
+			level = slog.LevelInfo // nobody had answered yet
+		}
+		a.log.Log(context.Background(), level, "moved", args...)
 	}
 }

@@ -100,7 +100,7 @@ func (a *Agent) run(ctx context.Context, signals Signals, services []func(contex
 
 	etcd := newRunGroup(failed).start(a.store.Run)
 	kernel := newRunGroup(failed).start(a.addresses.Run, a.links.Run)
-	a.network.start(a.farm.Run, a.checks.Run, a.registry.Run, a.sources.Run, a.templates.Run, a.prober.Run)
+	a.network.start(a.farm.Run, a.checks.Run, a.registry.Run, a.sources.Run, a.templates.Run, a.prober.Run, a.reacher.Run)
 	for _, announcer := range a.announcers {
 		a.network.start(announcer.Run)
 	}
@@ -118,6 +118,7 @@ func (a *Agent) run(ctx context.Context, signals Signals, services []func(contex
 	for a.turn(serving); a.plan.Releasing(); a.turn(serving) {
 		time.Sleep(time.Millisecond)
 	}
+	a.publish() // for the log
 	for _, c := range []*runGroup{a.network, kernel, front, hooks, etcd} {
 		c.stop()
 	}

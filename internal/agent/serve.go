@@ -1,6 +1,9 @@
 package agent
 
 import (
+	"cmp"
+	"context"
+	"log/slog"
 	"time"
 
 	"github.com/vipd-project/vipd/internal/agent/plan"
@@ -46,7 +49,6 @@ func (a *Agent) serve(changes []elect.Change) {
 	}
 	a.logChanges(changes, d.Anycast)
 	a.fence.forget(d.Forget)
-	a.prober.SetServed(d.Addresses)
 	a.desired = d
 }
 
@@ -60,10 +62,14 @@ var changeWords = map[bool]string{true: "acquired", false: "released"}
 func (a *Agent) logChanges(elected, anycast []elect.Change) {
 	for _, c := range elected {
 		args := []any{"vip", c.VIP, "term", c.Term, "why", c.Cause}
-		if c.Detail != "" {
-			args = append(args, "detail", c.Detail)
+		if detail := cmp.Or(c.Here, c.Detail); detail != "" {
+			args = append(args, "detail", detail)
 		}
-		if a.log.Info(changeWords[c.Held], args...); c.Held && c.Cause != record.QuorumRegained {
+		level := slog.LevelInfo
+		if c.Cause == record.QuorumLapsed || c.Cause == record.HistoryChanged {
+			level = slog.LevelWarn // an outage, whether or not a move follows
+		}
+		if a.log.Log(context.Background(), level, changeWords[c.Held], args...); c.Held && c.Cause != record.QuorumRegained {
 			a.moves[string(c.Cause)]++
 		}
 	}

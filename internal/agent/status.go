@@ -43,7 +43,7 @@ func (a *Agent) Status() *api.Status {
 		r := a.peers.Rejected()
 		s.Counters.RejectedPackets = api.Counts{"foreign": r.Foreign, "forged": r.Forged, "replayed": r.Replayed, "invalid": r.Invalid}
 	}
-	s.Warnings = slices.Concat(status.EtcdWarnings(s.Etcd), etcd.Warnings, status.Warnings(c, s.VIPs), a.farm.Warnings(), a.registry.Warnings(), a.warnings(p))
+	s.Warnings = slices.Concat(status.EtcdWarnings(s.Etcd), etcd.Warnings, status.Warnings(c, s.VIPs), a.farm.Warnings(), a.registry.Warnings(), a.warnings(p.nat))
 	s.Warnings = append(s.Warnings, doctor.ClusterWarnings(p.cfg, s)...)
 	return s
 }
@@ -59,13 +59,13 @@ func etcdStatus(c *elect.Cluster, etcd store.Status) api.Etcd {
 	return e
 }
 
-func (a *Agent) warnings(p *snapshot) []diag.Warning {
+func (a *Agent) warnings(nat error) []diag.Warning {
 	warnings := slices.Concat(a.hooks.Warnings(), a.templates.Warnings(), a.sources.Warnings())
 	for _, method := range slices.Sorted(maps.Keys(a.announcers)) {
 		warnings = append(warnings, a.announcers[method].Warnings()...)
 	}
-	if err := p.nat; err != nil {
-		warnings = append(warnings, diag.Warning{Code: diag.SNATFailed, Message: "source NAT is not in place: " + err.Error()})
+	if nat != nil {
+		warnings = append(warnings, diag.Warning{Code: diag.SNATFailed, Message: "source NAT is not in place: " + nat.Error()})
 	}
 	return warnings
 }

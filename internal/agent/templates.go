@@ -22,7 +22,7 @@ func (a *Agent) render(c *elect.Cluster, nodes []api.Node) {
 	}
 	data := notify.Data{Node: c.Node}
 	for _, n := range nodes {
-		data.Nodes = append(data.Nodes, notify.Node{Name: n.Name, Address: n.PeerAddress.Addr(), Alive: n.Alive, Drained: n.Drained})
+		data.Nodes = append(data.Nodes, notify.Node{Name: n.Name, Address: n.PeerAddress.Addr(), Alive: c.Alive(n.Name), Drained: n.Drained})
 	}
 	for name, want := range c.Known {
 		data.VIPs = append(data.VIPs, notify.VIP{Name: name, Addresses: want.Addresses, Holder: c.Holder(name)})

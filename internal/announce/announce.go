@@ -23,14 +23,43 @@ type Announcer interface {
 	// Unfit says why it could announce nothing just now, or is nil. A node is
 	// unfit for a VIP when all of that VIP's announcers are.
 	Unfit() *diag.Reason
+	// Health says how well it does for the VIPs that it can announce.
+	Health() Health
 	// Warnings lists what is going wrong at the moment.
 	Warnings() []diag.Warning
 }
 
-// Plain is embedded by an Announcer that reads no more of the file than its VIPs, and is never unfit.
+// Health is how well an announcer does. Nodes are ranked by it.
+type Health struct {
+	// Faults counts what is wrong for all of its VIPs, such as sessions that are down.
+	Faults int
+	Why    diag.Reason
+	// Lag is how long a fault, or its end, can go unnoticed.
+	Lag time.Duration
+	// Acks is not nil if a VIP is reached only once the far side has taken it.
+	Acks map[string]Ack
+}
+
+// Ack is the far side's answer to the announcement of one term.
+type Ack struct {
+	Term    uint64
+	Failure *diag.Reason // nil once it has taken it
+	Refuted bool         // it has said that it sends the VIP elsewhere
+}
+
+// Verdict is what asking an address's link has shown.
+type Verdict struct {
+	Rival    string    // the MAC of another host that answers for it; empty if none does
+	Outranks bool      // that MAC is lower than ours, so of two vipds we are the one to yield
+	Since    time.Time // when a rival first answered
+	Unasked  string    // why the question could not be sent
+}
+
+// Plain is embedded by an Announcer that reads no more of the file than its VIPs, and has no way to tell how it does.
 type Plain struct{}
 
 func (Plain) Configure(*config.Config) {}
+func (Plain) Health() Health           { return Health{} }
 func (Plain) Unfit() *diag.Reason      { return nil }
 
 // ClosedRetry is how soon an announcer asks again after Open said no. A renewal

@@ -73,7 +73,7 @@ type State string
 const (
 	Holding State = "holding"
 	Standby State = "standby"
-	Waiting State = "waiting" // seated, with no quorum yet
+	Waiting State = "waiting" // the holder, and not answering yet
 	Unfit   State = "unfit"
 )
 
@@ -81,15 +81,20 @@ const (
 type VIP struct {
 	Name      string           `json:"name"`
 	Addresses List[netip.Addr] `json:"addresses"`
-	Announce  List[string]     `json:"announce"`
-	Anycast   bool             `json:"anycast"` // no holder: every fit candidate announces
-	Runtime   bool             `json:"runtime"` // made by vipctl vip add
+	// Missing are this node's addresses for the VIP that its holder does not have.
+	Missing  []netip.Addr `json:"missing,omitempty"`
+	Announce List[string] `json:"announce"`
+	Anycast  bool         `json:"anycast"` // no holder: every fit candidate announces
+	Runtime  bool         `json:"runtime"` // made by vipctl vip add
 
-	Served    bool         `json:"served"` // some node answers, as far as this one knows
-	Holder    string       `json:"holder"` // empty: none
+	Served    bool         `json:"served"`          // some node answers, as far as this one knows
+	Outage    diag.Reason  `json:"outage,omitzero"` // why it is not, although it has a holder
+	Holder    string       `json:"holder"`          // empty: none
 	Term      uint64       `json:"term"`
 	Since     time.Time    `json:"since,omitzero"`
-	Cause     string       `json:"cause,omitempty"` // why it last moved, as in Event
+	Cause     string       `json:"cause,omitempty"`      // why it last moved, as in Event
+	CauseText string       `json:"cause_text,omitempty"` // the same as a clause
+	From      string       `json:"from,omitempty"`       // the node that it left then
 	Witnesses List[string] `json:"witnesses"`
 	Standby   string       `json:"standby"` // who would be next; empty: nobody
 

@@ -13,3 +13,14 @@ func (c *Config) StandsAlone() bool { return len(c.Etcd.Endpoints) == 0 && len(c
 
 // Dynamic reports that a VIP's addresses come from DNS or DHCP.
 func (v *VIP) Dynamic() bool { return v.Resolve != "" || v.DHCP != nil }
+
+// Wanted returns the names in every VIP's want.
+func (c *Config) Wanted() map[string]bool {
+	wanted := map[string]bool{}
+	for _, v := range c.VIPs {
+		for _, name := range v.Want {
+			wanted[name] = true
+		}
+	}
+	return wanted
+}

@@ -65,7 +65,7 @@ func findVIP(s *api.Status, given string) (api.VIP, bool) {
 	}
 	if server, err := parseServer(given); err == nil {
 		for _, v := range s.VIPs {
-			if slices.Contains(v.Addresses, server.Addr()) {
+			if slices.Contains(v.Addresses, server.Addr()) || slices.Contains(v.Missing, server.Addr()) {
 				return v, true
 			}
 		}

@@ -66,6 +66,7 @@ type Change struct {
 	Term   uint64
 	Cause  record.Cause
 	Detail string
+	Here   string // what only this node can tell of a loss: a freeze or a cut
 }
 
 // Read asks for a linearizable read of the seat that was written last.

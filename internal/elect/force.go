@@ -40,7 +40,7 @@ func (m *Machine) Force(now clock.Instant, name string) error {
 		switch {
 		case s.Foreign():
 			v.forced = force{}
-			return fmt.Errorf("the seat of %s was written by a newer release; upgrade this node", name)
+			return fmt.Errorf("the record of %s was written by a newer release; upgrade this node", name)
 		case s.Life == m.life:
 		case g != nil && g.lastBeat != 0 && now.Sub(g.lastBeat) < s.Failover,
 			m.reachable() && m.view.HasSession(s.Holder, s.Life):

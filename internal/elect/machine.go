@@ -69,11 +69,12 @@ type Machine struct {
 	paused   time.Duration // how long the process last failed to run,
 	resumed  clock.Instant // and until when
 
-	view   View
-	listed bool
-	etcd   etcdPromise
-	self   membership
-	report reporter
+	view          View
+	listed        bool
+	firstRevision int64
+	etcd          etcdPromise
+	self          membership
+	report        reporter
 
 	peers    map[string]*peerState    // nodes that we send beats to
 	grantees map[record.Life]*grantee // lives that we promise to

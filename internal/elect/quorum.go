@@ -200,20 +200,25 @@ func (m *Machine) change(v *vip, open bool) Change {
 	case v.want == nil:
 		why = record.Why{Cause: record.Removed}
 	case m.seated(v) && !v.giving && v.term == v.seat.Term:
-		why = record.Why{Cause: record.QuorumLapsed, Detail: m.whyLapsed(v)}
+		why = record.Why{Cause: record.QuorumLapsed}
 	}
 	v.ended = record.Why{}
-	return Change{v.name, open, term, why.Cause, why.Detail}
+	c := Change{VIP: v.name, Held: open, Term: term, Cause: why.Cause, Detail: why.Detail}
+	switch {
+	case open || v.giving:
+	case m.now.Sub(m.resumed) < m.wants.Failover && m.paused > m.wants.Failover/2:
+		c.Here = fmt.Sprintf("vipd was frozen or starved here for %v", m.paused.Round(10*time.Millisecond))
+	case why.Cause == record.QuorumLapsed:
+		c.Here = "this node is cut off from " + strings.Join(m.unanswering(v.seat), " and ")
+	}
+	return c
 }
 
-// whyLapsed tells a freeze from a cut.
-func (m *Machine) whyLapsed(v *vip) string {
-	if m.now.Sub(m.resumed) < v.seat.Failover && m.paused > v.seat.Failover/2 {
-		return fmt.Sprintf("vipd was frozen or starved here for %v", m.paused.Round(10*time.Millisecond))
-	}
-	silent := slices.DeleteFunc(slices.Clone(v.seat.Witnesses), func(node string) bool { return m.promisedUntil(node, v.seat) > m.now.Add(v.seat.Failover/2) })
-	if !m.reachable() || len(silent) == 0 {
+// unanswering names the members of a seat's quorum whose promises have stopped coming.
+func (m *Machine) unanswering(s *record.Seat) []string {
+	silent := slices.DeleteFunc(slices.Clone(s.Witnesses), func(node string) bool { return m.promisedUntil(node, s) > m.now.Add(s.Failover/2) })
+	if !m.reachable() || len(silent) < max(1, len(s.Witnesses)) {
 		silent = append(silent, "etcd")
 	}
-	return "this node gets no answer from " + strings.Join(silent, " or ")
+	return silent
 }

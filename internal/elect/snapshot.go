@@ -22,6 +22,8 @@ type Snapshot struct {
 	// Previous is the last report of this node's last life, and SameBoot says whether that ran in this boot.
 	Previous *record.Report
 	SameBoot bool
+	// FirstRevision is that of the first list of this history.
+	FirstRevision int64
 
 	Reachable bool          // etcd answers linearizable reads
 	Confirmed bool          // it has at some time, and so Age means something
@@ -55,6 +57,7 @@ type State struct {
 	life              record.Life
 	listed, nameTaken bool
 	unseen            map[record.Life]bool
+	firstRevision     int64
 	previous          *record.Report
 	etcd              etcdPromise
 	standings         []standing
@@ -88,7 +91,7 @@ func (m *Machine) noteStandings() {
 // State returns how things stood at the last Decide.
 func (m *Machine) State() State {
 	s := State{
-		id: m.id, life: m.life, listed: m.listed, nameTaken: m.self.usurped != 0, etcd: m.etcd, unseen: m.unseen, previous: m.report.previous,
+		id: m.id, life: m.life, listed: m.listed, nameTaken: m.self.usurped != 0, etcd: m.etcd, unseen: m.unseen, firstRevision: m.firstRevision, previous: m.report.previous,
 		standings: m.standings, holds: m.holds, peers: make([]namedPeer, 0, len(m.peers)+len(m.grantees)),
 	}
 	for node, p := range m.peers {
@@ -106,7 +109,7 @@ func (m *Machine) State() State {
 func (st State) Snapshot(view View, now clock.Instant) *Snapshot {
 	s := &Snapshot{
 		Listed: st.listed, Node: st.id.Node, Life: st.life, NameTaken: st.nameTaken,
-		Unseen: st.unseen, Previous: st.previous, SameBoot: st.previous != nil && st.previous.Instance == st.id.Instance,
+		FirstRevision: st.firstRevision, Unseen: st.unseen, Previous: st.previous, SameBoot: st.previous != nil && st.previous.Instance == st.id.Instance,
 		Reachable: st.etcd.reachable(now, st.id.TTL), Confirmed: st.etcd.asOf != 0, Age: now.Sub(st.etcd.asOf),
 		Standings: make(map[string]Standing, len(st.standings)), Peers: map[string]Peer{},
 	}

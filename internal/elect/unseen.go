@@ -11,6 +11,7 @@ import (
 // proves nothing for a ttl. Status waits for a sign of each node that it finds listed.
 
 func (m *Machine) firstList(v *View) {
+	m.firstRevision = v.Revision
 	m.unseen, m.report.previous = map[record.Life]bool{}, v.Reports[m.id.Node]
 	for name, member := range v.Members {
 		if name != m.id.Node && !member.Foreign() {

@@ -37,8 +37,9 @@ type Monitor[K comparable] struct {
 type entry struct {
 	spec   Spec
 	cancel context.CancelFunc
-	state  state  // guarded by Monitor.mu
-	told   string // the reason at the last call of Changed; guarded likewise
+	state  state       // guarded by Monitor.mu
+	timer  *time.Timer // nil unless it is polled; guarded likewise
+	told   string      // the reason at the last call of Changed; guarded likewise
 }
 
 // NewMonitor returns a Monitor with no checks.
@@ -68,7 +69,23 @@ func (e *entry) result() Result {
 	if e == nil {
 		return Result{}
 	}
-	return e.state.Result
+	r := e.state.Result
+	if r.Known && e.spec.Check.Kind.Watched() {
+		r.AsOf = time.Now().Add(-watchLag)
+	}
+	return r
+}
+
+// watchLag allows for two nodes' hearing of one change at different moments.
+const watchLag = 250 * time.Millisecond
+
+// Hurry runs a check now, or as soon as its present run ends.
+func (m *Monitor[K]) Hurry(key K) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if e := m.entries[key]; e != nil && e.timer != nil {
+		e.timer.Reset(0)
+	}
 }
 
 // Run runs the checks until ctx ends, and returns once all have stopped.
@@ -118,7 +135,7 @@ func (m *Monitor[K]) start(ctx context.Context, key K, spec Spec, n int) {
 
 	if spec.Check.Kind.Watched() {
 		m.running.Go(func() {
-			watchers[spec.Check.Kind](ctx, m.opts.WatchKey, spec.Check, func(err error) { m.record(ctx, e, err, 1, 1) })
+			watchers[spec.Check.Kind](ctx, m.opts.WatchKey, spec.Check, func(err error) { m.record(ctx, e, time.Now(), err, 1, 1) })
 		})
 		return
 	}
@@ -141,10 +158,13 @@ func (m *Monitor[K]) poll(ctx context.Context, e *entry, slot int, delay time.Du
 		if ctx.Err() != nil {
 			return
 		}
-		started := time.Since(m.epoch)
-		m.record(ctx, e, probe.within(ctx, check.Timeout), check.Rise, check.Fall)
-		timer.Reset(nextStart(slot, check.Interval, started) - time.Since(m.epoch))
+		started := time.Now()
+		m.record(ctx, e, started, probe.within(ctx, check.Timeout), check.Rise, check.Fall)
+		timer.Reset(nextStart(slot, check.Interval, started.Sub(m.epoch)) - time.Since(m.epoch))
 	})
+	m.mu.Lock()
+	e.timer = timer
+	m.mu.Unlock()
 	m.running.Add(1)
 	context.AfterFunc(ctx, func() {
 		turn.Lock()
@@ -155,12 +175,14 @@ func (m *Monitor[K]) poll(ctx context.Context, e *entry, slot int, delay time.Du
 }
 
 // record counts one outcome, unless the check was stopped meanwhile.
-func (m *Monitor[K]) record(ctx context.Context, e *entry, err error, rise, fall int) {
+func (m *Monitor[K]) record(ctx context.Context, e *entry, began time.Time, err error, rise, fall int) {
 	o := outcome{ok: err == nil, reason: reason(err)}
 	m.mu.Lock()
 	before := e.state
 	if ctx.Err() == nil {
-		e.state = before.next(o, rise, fall, time.Now())
+		if e.state = before.next(o, rise, fall, time.Now()); o.ok == e.state.Passing {
+			e.state.AsOf = began
+		}
 	}
 	after := e.state
 	flipped := after.Known != before.Known || after.Passing != before.Passing

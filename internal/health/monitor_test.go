@@ -123,7 +123,7 @@ func TestANewReasonIsNewsOnceItRepeats(t *testing.T) {
 		reason string
 		news   int32
 	}{{"refused", 1}, {"refused", 1}, {"at 10:01", 1}, {"at 10:02", 1}, {"503", 1}, {"503", 2}, {"503", 2}} {
-		if m.record(t.Context(), e, errors.New(step.reason), 2, 3); changes.Load() != step.news {
+		if m.record(t.Context(), e, time.Now(), errors.New(step.reason), 2, 3); changes.Load() != step.news {
 			t.Errorf("step %d: %d calls so far, want %d", i, changes.Load(), step.news)
 		}
 	}

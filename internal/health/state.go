@@ -9,6 +9,7 @@ type Result struct {
 	Passing bool
 	Known   bool      // it has answered at least once
 	Since   time.Time // when Passing or Known last changed
+	AsOf    time.Time // when the newest run began that agrees with Passing
 	Reason  string    // why it fails, as one short printable line; empty while it passes
 }
 

@@ -1,6 +1,7 @@
 package service
 
 import (
+	"fmt"
 	"net/netip"
 	"time"
 
@@ -21,6 +22,17 @@ type Service struct {
 
 // Up reports whether the service has its min_healthy servers.
 func (s Service) Up() bool { return s.Usable >= s.Config.MinHealthy }
+
+// Result is the service as a check that a VIP wants. A server's fall or rise takes
+// some runs, so it is only as new as the slowest check allows.
+func (s Service) Result(now time.Time) health.Result {
+	var lag time.Duration
+	for _, c := range s.Config.Checks {
+		lag = max(lag, time.Duration(max(c.Rise, c.Fall))*c.Interval+c.Timeout)
+	}
+	reason := fmt.Sprintf("%d of %d servers usable", s.Usable, len(s.Servers))
+	return health.Result{Passing: s.Up(), Known: s.Up() || !s.Checking, AsOf: now.Add(-lag), Reason: reason}
+}
 
 // Server is a real server. Its weight, health and drain are separate facts.
 type Server struct {

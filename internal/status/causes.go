@@ -1,34 +1,54 @@
 package status
 
-import "github.com/vipd-project/vipd/internal/record"
+import (
+	"cmp"
+	"strings"
 
+	"github.com/vipd-project/vipd/internal/elect"
+	"github.com/vipd-project/vipd/internal/record"
+)
+
+// causeTexts say why a VIP moved. FROM stands for the node that lost it.
 var causeTexts = map[record.Cause]string{
 	record.FirstHolder:    "nobody had held it before",
 	record.Vacant:         "nobody held it",
-	record.HolderSilent:   "the last holder's witnesses withdrew from it",
-	record.SessionLost:    "the last holder lost its etcd session",
-	record.SessionRevoked: "the last holder's etcd lease was revoked",
-	record.Restarted:      "vipd was restarted on the holder",
+	record.HolderSilent:   "FROM fell silent",
+	record.SessionLost:    "FROM lost its etcd session",
+	record.SessionRevoked: "the etcd lease of FROM was revoked",
+	record.Restarted:      "vipd was restarted on FROM",
 	record.Forced:         "it was taken over by force",
-	record.Stopped:        "vipd was stopped on the last holder",
-	record.Drained:        "the last holder was drained",
-	record.BecameUnfit:    "the last holder became unfit",
-	record.Removed:        "it was removed from the last holder's configuration",
+	record.Stopped:        "vipd was stopped on FROM",
+	record.Drained:        "FROM was drained",
+	record.BecameUnfit:    "FROM became unfit",
+	record.Outranked:      "another node was better than FROM",
+	record.Removed:        "it was removed from the configuration of FROM",
 	record.Moved:          "it was moved with vipctl",
 	record.Rebalanced:     "the VIPs were rebalanced",
 	record.Preferred:      "a preferred node was fit",
-	record.Avoided:        "the last holder had a VIP that this one avoids",
+	record.Avoided:        "FROM had a VIP that this one avoids",
 	record.Spread:         "the VIPs were shared out",
 }
 
-// Why says in a clause why the seat last changed.
+// Why says in a clause why a VIP last moved.
 func Why(w record.Why) string {
-	text, ok := causeTexts[w.Cause]
-	if !ok {
-		text = string(w.Cause)
+	from := cmp.Or(w.From, "the last holder")
+	text := strings.Replace(cmp.Or(causeTexts[w.Cause], string(w.Cause)), "FROM", from, 1)
+	switch {
+	case w.Detail == "":
+		return text
+	case w.Cause == record.BecameUnfit || w.Cause == record.Outranked:
+		return "on " + from + ", " + w.Detail
+	case w.Cause == record.HolderSilent:
+		return from + " was given up: " + w.Detail
 	}
-	if w.Detail != "" {
-		text += ": " + w.Detail
+	return text + ": " + w.Detail
+}
+
+// lastMove returns why a VIP left the node that last had it, which a vacancy in between would hide.
+func lastMove(c *elect.Cluster, vip string) record.Why {
+	why, history := c.Seats[vip].Why, c.History[vip]
+	if n := len(history); why.Cause == record.Vacant && n > 1 && history[n-2].To == "" {
+		return history[n-2].Why
 	}
-	return text
+	return why
 }

@@ -8,6 +8,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/vipd-project/vipd/internal/diag"
 	"github.com/vipd-project/vipd/internal/elect"
 	"github.com/vipd-project/vipd/internal/elect/electtest"
 	"github.com/vipd-project/vipd/internal/record"
@@ -31,6 +32,16 @@ func summary(c cluster) string {
 		warnings = append(warnings, string(w.Code))
 	}
 	return fmt.Sprintf("%s served=%v %s>%s %v %v", v.State, v.Served, v.Holder, v.Standby, reasons, warnings)
+}
+
+func cutOff(nodes ...string) func(cluster) {
+	return func(c cluster) {
+		for node, r := range c.Reports {
+			if r.Ranked = true; slices.Contains(nodes, node) {
+				r.Shortfalls = []record.Shortfall{{Unfit: record.Unfit{Reason: diag.Reason{Code: diag.LinkSilent}, VIPs: []string{"web"}}, Faults: 1}}
+			}
+		}
+	}
 }
 
 func TestWhoAndWhy(t *testing.T) {
@@ -67,7 +78,7 @@ func TestWhoAndWhy(t *testing.T) {
 			"standby served=true a>b [first-holder standby standby] []",
 		},
 		{
-			"no etcd, holder silent", "b", func(c cluster) { c.Reachable = false },
+			"no etcd, holder silent", "b", func(c cluster) { c.Reachable, c.Peers = false, nil },
 			"standby served=false a>b [unheard standby standby] []",
 		},
 		{
@@ -82,6 +93,14 @@ func TestWhoAndWhy(t *testing.T) {
 			"another VIP's address", "a", func(c cluster) { c.Claims[electtest.Address].VIP = "old" },
 			"holding served=true a>b [first-holder standby standby] [address-claimed]",
 		},
+		{"a witness that does not hear the holder", "b", func(c cluster) { c.Peers = nil }, "standby served=false a>b [not-answering standby standby] []"},
+		{
+			"a session from before a power cut", "b", func(c cluster) { c.Seats["web"].Witnesses, c.Unseen = nil, map[record.Life]bool{1: true} },
+			"standby served=false a>b [unheard standby standby] []",
+		},
+		{"a standby's dead port", "a", cutOff("b"), "holding served=true a>c [first-holder link-silent standby] [link-silent]"},
+		{"the holder's dead port", "c", cutOff("a"), "standby served=false a>b [link-silent standby standby] [link-silent]"},
+		{"ports that cannot see each other", "c", cutOff("a", "b", "c"), "standby served=true a>b [first-holder standby standby] []"},
 		{"a third vote", "c", lacksWeb, "unfit served=true a>b [first-holder standby not-configured] []"},
 		{
 			"a third vote, alone", "c", func(c cluster) { lacksWeb(c); c.Kill("a", "b") },

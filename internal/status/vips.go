@@ -31,6 +31,7 @@ func VIPs(c *elect.Cluster) []api.VIP {
 		}
 		if !v.Anycast {
 			describeSeat(c, v, successors[v.Name])
+			describeAddresses(c, v, claimed[v.Name])
 		}
 		for _, node := range nodes {
 			candidate := candidacy(c, v, rule, node)
@@ -40,8 +41,28 @@ func VIPs(c *elect.Cluster) []api.VIP {
 				v.State, v.Reason = state(c, v, candidate), candidate.Reason.Text
 			}
 		}
+		if r := c.Outage(v.Name); r != nil && !v.Anycast {
+			v.Served, v.Outage = false, *r
+		}
 	}
 	return vips
+}
+
+// describeAddresses sorts this node's addresses for a VIP into those that its holder has, and the rest.
+func describeAddresses(c *elect.Cluster, v *api.VIP, claimed []netip.Addr) {
+	if !c.Serves(v.Holder, v.Name) || c.Standings[v.Name].Forced {
+		return
+	}
+	var held []netip.Addr
+	listed := make(map[netip.Addr]bool, len(v.Addresses))
+	for _, addr := range v.Addresses {
+		if listed[addr] = true; c.Claims[addr] != nil && c.Claims[addr].VIP == v.Name {
+			held = append(held, addr)
+		} else {
+			v.Missing = append(v.Missing, addr)
+		}
+	}
+	v.Addresses = append(held, slices.DeleteFunc(slices.Clone(claimed), func(addr netip.Addr) bool { return listed[addr] })...)
 }
 
 func describeSeat(c *elect.Cluster, v *api.VIP, successors []string) {
@@ -54,6 +75,8 @@ func describeSeat(c *elect.Cluster, v *api.VIP, successors []string) {
 	}
 	if seat := c.Seats[v.Name]; seat != nil {
 		v.Term, v.Since, v.Cause, v.Witnesses = seat.Term, seat.Why.At, string(seat.Why.Cause), seat.Witnesses
+		why := lastMove(c, v.Name)
+		v.From, v.CauseText = why.From, Why(why)
 	}
 }
 
@@ -81,6 +104,9 @@ func candidacy(c *elect.Cluster, v *api.VIP, rule *config.VIP, node string) api.
 		candidate.Reason = diag.Reason{Code: "anycast", Text: "every fit node announces it"}
 	case v.Holder == "":
 		candidate.Reason = whyUnheld(c, v.Name)
+	case c.Worse(node, v.Holder, v.Name) != nil:
+		candidate.Reason = c.Worse(node, v.Holder, v.Name).Reason
+		candidate.Reason.Text = "fit, but passed over: " + candidate.Reason.Text
 	default:
 		candidate.Reason = diag.Reason{Code: "standby", Text: whyStandby(c, v, rule, node)}
 	}
@@ -102,15 +128,19 @@ func whyHolds(c *elect.Cluster, v *api.VIP, unfit *diag.Reason) diag.Reason {
 	case own && st.Giving:
 		return reason("handing-over", "it has stopped answering, and etcd has not confirmed the handover yet")
 	case own && !st.Open && unfit == nil:
-		return reason("no-quorum", "it has the seat but no quorum: it needs %s", quorum(seat))
+		return reason("no-quorum", "it is the holder, but may not answer until it hears %s", quorum(seat))
 	case unfit != nil:
 		return reason(unfit.Code, "%s, but it cannot hand over until etcd takes the write", unfit.Text)
-	case own && len(v.Addresses) == 0:
-		return reason("no-address", "it has the seat, and the VIP has no address yet")
+	case c.Outage(v.Name) != nil:
+		return *c.Outage(v.Name)
+	case !c.Seen(v.Holder):
+		return reason("unheard", "it held it before this node started, and has not been heard since")
+	case own && len(v.Addresses)+len(v.Missing) == 0:
+		return reason("no-address", "it is the holder, and the VIP has no address yet")
 	case !own && !c.Reachable && !c.Serves(v.Holder, v.Name):
 		return reason("unheard", "it held it when etcd was last reached, and is not heard here now")
 	case !c.Serves(v.Holder, v.Name):
-		return reason("not-answering", "it has the seat, and has not plumbed and announced the VIP")
+		return reason("not-answering", "it is the holder, and does not answer for the VIP yet")
 	}
 	return reason(diag.Code(seat.Why.Cause), "holds it because %s", Why(seat.Why))
 }
@@ -157,7 +187,7 @@ func whyUnheld(c *elect.Cluster, vip string) diag.Reason {
 	case !c.Reachable:
 		return diag.Reason{Code: diag.EtcdUnreachable, Text: "fit, but nothing moves while etcd is out of reach"}
 	case seat != nil && seat.Foreign():
-		return diag.Reason{Code: diag.UnknownFormat, Text: "the seat is in a format that this release does not know"}
+		return diag.Reason{Code: diag.UnknownFormat, Text: "its record is in a format that this release does not know"}
 	case c.Stranded(vip):
 		return diag.Reason{Code: diag.Stranded, Text: fmt.Sprintf("%s held it, and may still: neither it nor a witness (%s) can be reached",
 			seat.Holder, strings.Join(seat.Witnesses, ", "))}

@@ -20,7 +20,9 @@ func Warnings(c *elect.Cluster, vips []api.VIP) []diag.Warning {
 	}
 	for _, node := range c.NodeNames() {
 		warnings = append(warnings, nodeWarnings(c, node)...)
+		warnings = append(warnings, reportedWarnings(c, node)...)
 	}
+	warnings = append(warnings, recentlyOutranked(c, vips)...)
 	var unwanted []string
 	for _, v := range vips {
 		warnings = append(warnings, vipWarnings(c, v)...)
@@ -88,12 +90,12 @@ func vipWarnings(c *elect.Cluster, v api.VIP) (warnings []diag.Warning) {
 		warn(diag.Forced, "bring etcd back", "%s is held here by force, with no proof that no other node holds it", v.Name)
 	case v.Served:
 	case seat != nil && seat.Foreign():
-		warn(diag.UnknownFormat, "upgrade this node", "the seat of %s is in a format that this release does not know", v.Name)
+		warn(diag.UnknownFormat, "upgrade this node", "the record of %s is in a format that this release does not know", v.Name)
 	case c.Stranded(v.Name) && anyFit(v):
 		warn(diag.Stranded, "start one of them; if all are known to be dead, run vipctl takeover --force "+v.Name,
 			"%s is not taken over: %s", v.Name, whyUnheld(c, v.Name).Text)
 	}
-	for _, addr := range v.Addresses {
+	for _, addr := range slices.Concat(v.Addresses, v.Missing) {
 		if claim := c.Claims[addr]; claim != nil && claim.VIP != v.Name && !v.Anycast {
 			warn(diag.AddressClaimed, "finish the change on every node, or give the address to one VIP only",
 				"%s cannot use %v while it belongs to the VIP %q", v.Name, addr, claim.VIP)

@@ -2,11 +2,15 @@ package e2e
 
 import (
 	"encoding/json"
+	"errors"
+	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
 
 	"github.com/vipd-project/vipd/internal/api"
+	"github.com/vipd-project/vipd/internal/diag"
 	"github.com/vipd-project/vipd/test/lab"
 )
 
@@ -53,4 +57,46 @@ func waitEligible(n *lab.Node, vip, node string) {
 	n.WaitVIP(vip, node+" fit for "+vip, func(v api.VIP) bool {
 		return slices.ContainsFunc(v.Candidates, func(c api.Candidate) bool { return c.Node == node && c.Fit })
 	})
+}
+
+// expectWarningEverywhere waits until each node has a warning with that code and all of the texts.
+func expectWarningEverywhere(t *testing.T, nodes []*lab.Node, code diag.Code, texts ...string) {
+	t.Helper()
+	for _, n := range nodes {
+		n.WaitStatus(fmt.Sprintf("the warning %s with %q", code, texts), func(s *api.Status) error {
+			if !slices.ContainsFunc(s.Warnings, func(w diag.Warning) bool { return w.Code == code && containsAll(w.Message, texts...) }) {
+				return errors.New("there is none")
+			}
+			return nil
+		})
+	}
+}
+
+func containsAll(s string, texts ...string) bool {
+	return !slices.ContainsFunc(texts, func(text string) bool { return !strings.Contains(s, text) })
+}
+
+// awaitStatusCode waits until vipctl status exits with that code on each node.
+func awaitStatusCode(t *testing.T, nodes []*lab.Node, code int, texts ...string) {
+	t.Helper()
+	for _, n := range nodes {
+		lab.Eventually(t, fmt.Sprintf("status on %s to exit %d with %q", n, code, texts), func() error {
+			if r := n.Ctl("status"); r.Code != code || !containsAll(r.Stdout, texts...) {
+				return errors.New(r.String())
+			}
+			return nil
+		})
+	}
+}
+
+// awaitMoveLine waits for the one warning in a node's log that tells of a move, and checks its words.
+func awaitMoveLine(t *testing.T, n, from, to *lab.Node, texts ...string) {
+	t.Helper()
+	start := fmt.Sprintf("level=WARN msg=moved vip=web from=%s to=%s ", from, to)
+	n.Daemon.WaitOutput(start)
+	log := n.Daemon.Output()
+	line, _, _ := strings.Cut(log[strings.LastIndex(log, start):], "\n")
+	if !containsAll(line, texts...) || regexp.MustCompile(`seat|term|withdrew`).MatchString(line) {
+		t.Errorf("%s logged %s; want %q", n, line, texts)
+	}
 }

@@ -2,6 +2,7 @@ package lab
 
 import (
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 )
@@ -45,6 +46,16 @@ func (k *Link) Kill(lost Direction) (heal func()) {
 		rules += fmt.Sprintf("iifname %q drop\n", k.port)
 	}
 	return k.host.lab.filter(rules)
+}
+
+// Kill has the whole switch pass nothing, with every carrier kept.
+func (s *Segment) Kill() (heal func()) {
+	s.lab.t.Helper()
+	var links []*Link
+	for _, h := range s.lab.Hosts() {
+		links = append(links, slices.DeleteFunc(h.Links(), func(k *Link) bool { return k.Segment != s })...)
+	}
+	return s.lab.Isolate(links...)
 }
 
 // Isolate keeps the links' ports from seeing each other, as a private VLAN does.

@@ -43,18 +43,22 @@ func (a *Admin) Move(ctx context.Context, req api.MoveRequest) (api.Move, error)
 	if unfit := c.Unfit(move.To, req.VIP); unfit != nil {
 		return move, fmt.Errorf("%s cannot hold %s: %s", move.To, req.VIP, unfit.Text)
 	}
+	if worse := c.Worse(move.To, move.From, req.VIP); worse != nil {
+		return move, fmt.Errorf("%s stays on %s, because %s would be worse: %s", req.VIP, move.From, move.To, worse.Text)
+	}
 	return move, a.request(ctx, c, []api.Move{move}, record.Moved)
 }
 
 // standby returns the best-placed other node that is fit, or "".
 func standby(c *elect.Cluster, vip string) string {
 	// A node that the last move displaced is fit before it campaigns again.
+	best := ""
 	for _, node := range slices.Concat(c.Successors([]*config.VIP{c.Rules(vip)})[vip], c.NodeNames()) {
-		if node != c.Holder(vip) && c.Unfit(node, vip) == nil {
-			return node
+		if node != c.Holder(vip) && c.Unfit(node, vip) == nil && (best == "" || c.Worse(best, node, vip) != nil) {
+			best = node
 		}
 	}
-	return ""
+	return best
 }
 
 // hindrance is Unfit, with the silence that comes before a dead node's session lapses.
@@ -62,6 +66,9 @@ func hindrance(c *elect.Cluster, node, vip string) *diag.Reason {
 	unfit := c.Unfit(node, vip)
 	if unfit == nil && c.Silent(node) {
 		return &diag.Reason{Code: diag.Down, Text: "it does not answer beats"}
+	}
+	if holder := c.Holder(vip); unfit == nil && holder != "" {
+		return c.CutOff(node, holder, vip)
 	}
 	return unfit
 }
@@ -147,10 +154,16 @@ func (a *Admin) request(ctx context.Context, c *elect.Cluster, moves []api.Move,
 }
 
 func arrived(c *elect.Cluster, m api.Move, term uint64) error {
-	holder, seat := c.Holder(m.VIP), c.Seats[m.VIP]
+	holder, seat, outage := c.Holder(m.VIP), c.Seats[m.VIP], c.Outage(m.VIP)
 	switch unfit := c.Unfit(m.To, m.VIP); {
+	case holder == m.To && outage != nil && (outage.Code == diag.Assigning || outage.Code == diag.Probing):
+		return fmt.Errorf("%s is on %s, and not served yet: %s", m.VIP, m.To, outage.Text)
+	case holder == m.To && outage != nil && outage.Code != diag.AddressUnserved:
+		return failure{fmt.Errorf("%s is on %s, and not served: %s", m.VIP, m.To, outage.Text)}
 	case c.Serves(m.To, m.VIP):
 		return nil
+	case holder == m.From && c.Peers[m.To].Lagging:
+		return fmt.Errorf("%s stays on %s, because %s does not reach etcd", m.VIP, holder, m.To)
 	case holder == m.To || !c.Serves(holder, m.VIP):
 		return fmt.Errorf("%s does not answer for %s yet", m.To, m.VIP)
 	case seat != nil && seat.Term != term:

@@ -112,7 +112,7 @@ func drained(c *elect.Cluster, node string, moves []api.Move, force bool) error 
 	}
 	for i, m := range moves {
 		switch holder := c.Holder(m.VIP); {
-		case holder != node && c.Serves(holder, m.VIP):
+		case holder != node && c.Serves(holder, m.VIP) && (c.Outage(m.VIP) == nil || c.Outage(m.VIP).Code == diag.AddressUnserved || force):
 			moves[i].To = holder
 		case !force || holder == node || fitElsewhere(c, m.VIP, node):
 			return fmt.Errorf("no other node answers for %s yet", m.VIP)

@@ -12,6 +12,7 @@ import (
 	"github.com/vipd-project/vipd/internal/diag"
 	"github.com/vipd-project/vipd/internal/elect"
 	"github.com/vipd-project/vipd/internal/netif/plumbing"
+	"github.com/vipd-project/vipd/internal/record"
 )
 
 // Host is all that bears on which VIPs this host could hold.
@@ -19,12 +20,15 @@ type Host struct {
 	Config      *config.Config // with the VIPs added at run time
 	PeerAddress netip.AddrPort
 	EtcdFull    bool
-	Fence       error // why the fence does not work
-	Checks      map[string]Check
-	Addresses   map[string][]Address              // by VIP, wherever they come from
-	Services    map[string]*diag.Reason           // by VIP: what its services have against it
-	Announcers  map[config.Method]*diag.Reason    // why each can announce nothing
-	Probed      map[announce.Address]*diag.Reason // those asked about: why each is not free
+	Fence       error                          // why the fence does not work
+	Checks      map[string]Check               // and the services that some VIP wants, by their names there
+	Addresses   map[string][]Address           // by VIP, wherever they come from
+	Services    map[string]*diag.Reason        // by VIP: what its services have against it
+	Announcers  map[config.Method]*diag.Reason // why each can announce nothing
+	Health      map[config.Method]announce.Health
+	Probed      map[announce.Address]announce.Verdict
+	Reach       map[string]announce.Reach // by link
+	Proven      string                    // the link that carries both etcd and the beats, if one does
 }
 
 // Check is a health.Result.
@@ -32,6 +36,7 @@ type Check struct {
 	Passing bool
 	Known   bool
 	Since   time.Time
+	AsOf    time.Time
 	Reason  string
 }
 
@@ -46,14 +51,21 @@ type Address struct {
 type Assessment struct {
 	Wants   *elect.Wants            // for the election; nil if they are as before
 	Probe   []announce.Address      // to ask the link about
+	Links   []string                // to try for a dead port
+	Peers   []netip.Addr            // the other nodes, to ask there
+	Doubt   time.Time               // results older than this are to be renewed at once
 	Changed map[string]*diag.Reason // by VIP: its new reason, or nil if it has become fit
 }
 
 // vip is one VIP as this host stands towards it.
 type vip struct {
 	*elect.Want
-	placed map[netip.Addr]plumbing.Address
-	mute   bool // it is unfit only because none of its announcers can announce
+	placed  map[netip.Addr]plumbing.Address
+	mute    bool // it is unfit only because none of its announcers can announce
+	probed  bool
+	links   []string
+	deaf    string // one of those on which nothing at all arrives
+	results []result
 }
 
 // unseen stands for a VIP before it was added, or after it was removed.
@@ -68,14 +80,30 @@ func (s *State) Assess(now time.Time, h Host) Assessment {
 	s.cfg, s.vips, s.assessed, s.stale = h.Config, make(map[string]*vip, len(old)), now, false
 	maps.DeleteFunc(s.failures, func(_ string, f plumbFailure) bool { return !now.Before(f.until) })
 
-	out := Assessment{Changed: map[string]*diag.Reason{}}
+	s.verdicts, s.health = h.Probed, h.Health
+	s.noteRefusals(now)
+
+	out := Assessment{Peers: s.peers, Doubt: s.contest.doubt, Changed: map[string]*diag.Reason{}}
 	wants := elect.Wants{Failover: h.Config.Failover, Address: h.PeerAddress, EtcdFull: h.EtcdFull, VIPs: map[string]*elect.Want{}}
 	for name, rules := range h.Config.VIPs {
 		was := cmp.Or(old[name], unseen)
 		v := place(rules, h.Addresses[name], was)
-		asked := s.toProbe(v)
-		out.Probe = append(out.Probe, asked...)
-		if v.Unfit = s.unfit(v, h, asked); v.Unfit == nil {
+		asked := s.toProbe(now, v)
+		out.Probe, v.probed = append(out.Probe, asked...), len(asked) > 0
+		if !h.Config.StandsAlone() && rules.Allows(h.Config.Node) {
+			v.links = linksToTry(v, h.Proven)
+		}
+		for _, link := range v.links {
+			if out.Links = append(out.Links, link); h.Reach[link].Deaf {
+				v.deaf = link
+			}
+		}
+		v.results, v.Yield = s.results(now, v, was, h), s.contest.yields[name]
+		if held := s.served[name]; held != nil && v.result(record.WantAnybody).faults < was.result(record.WantAnybody).faults {
+			s.epoch++ // what was announced into a dead port was lost
+			held.epoch = s.epoch
+		}
+		if v.Unfit = s.unfit(now, v, h, asked); v.Unfit == nil {
 			v.Unfit = muteness(rules, h.Announcers)
 			v.mute = v.Unfit != nil
 		}
@@ -86,6 +114,8 @@ func (s *State) Assess(now time.Time, h Host) Assessment {
 			wants.VIPs[name] = v.Want
 		}
 	}
+	slices.Sort(out.Links)
+	out.Links = slices.Compact(out.Links)
 	if was := s.wants; wants.Failover != was.Failover || wants.Address != was.Address || wants.EtcdFull != was.EtcdFull || !maps.Equal(wants.VIPs, was.VIPs) {
 		s.wants, out.Wants = wants, &wants
 	}
@@ -110,19 +140,6 @@ func place(rules *config.VIP, addresses []Address, was *vip) *vip {
 	return v
 }
 
-// toProbe lists the addresses of a placed VIP that only the link can tell to be free.
-func (s *State) toProbe(v *vip) (addresses []announce.Address) {
-	if !s.cfg.StandsAlone() || !slices.ContainsFunc(v.Config.Announce, config.Method.OnLink) || v.Unfit != nil && !s.Serves(v.Config.Name) {
-		return nil
-	}
-	for _, addr := range v.Addresses {
-		if at, ok := v.placed[addr]; ok {
-			addresses = append(addresses, announce.Address{Addr: addr, Link: at.Link})
-		}
-	}
-	return addresses
-}
-
 // settle dates v's reason, and reports whether it differs from that of old, which
 // may be nil. Where nothing at all has changed it takes old back, so that comparing
 // pointers shows whether the election need hear of it.
@@ -136,7 +153,7 @@ func (v *vip) settle(old *elect.Want, now time.Time) (changed bool) {
 	} else if is != nil && is.Since.IsZero() {
 		v.Unfit = &diag.Reason{Code: is.Code, Text: is.Text, Since: now}
 	}
-	if old != nil && old.Config == v.Config && was == v.Unfit && slices.Equal(old.Addresses, v.Addresses) {
+	if old != nil && old.Config == v.Config && was == v.Unfit && slices.Equal(old.Addresses, v.Addresses) && maps.Equal(old.Yield, v.Yield) {
 		v.Want = old
 	}
 	return v.Unfit != was

@@ -38,10 +38,12 @@ func TestEachFaultShowsOnceThoseBeforeItAreMended(t *testing.T) {
 		{diag.CheckFailing, func() { f.Checks["app"] = Check{Known: true, Passing: true} }},
 		{diag.ServiceDown, func() { f.Services = nil }},
 		{diag.NodeAddress, func() { h.owned = nil }},
-		{diag.NoBGPSession, func() { h.rules.Announce = append(h.rules.Announce, config.AnnounceARP) }},
+		{diag.NoBGPSession, func() {
+			h.rules.Announce, h.rules.Anycast, f.Fence = append(h.rules.Announce, config.AnnounceARP), false, nil
+		}},
 		{"", func() { f.Config.Etcd.Endpoints = nil }},
-		{diag.Probing, func() { f.Probed = map[announce.Address]*diag.Reason{onLink: {Code: diag.AddressInUse}} }},
-		{diag.AddressInUse, func() { f.Probed[onLink] = nil }},
+		{diag.Probing, func() { f.Probed = map[announce.Address]announce.Verdict{onLink: {Rival: "02:00:00:00:00:01"}} }},
+		{diag.AddressInUse, func() { f.Probed[onLink] = announce.Verdict{} }},
 		{"", func() {}},
 	} {
 		if got := h.unfit(); got != step.want {

@@ -3,6 +3,7 @@ package plan
 import (
 	"cmp"
 	"fmt"
+	"time"
 
 	"github.com/vipd-project/vipd/internal/announce"
 	"github.com/vipd-project/vipd/internal/config"
@@ -12,7 +13,7 @@ import (
 )
 
 // unfit returns the first thing that keeps this host from a placed VIP, announcers apart, or nil.
-func (s *State) unfit(v *vip, h Host, probed []announce.Address) *diag.Reason {
+func (s *State) unfit(now time.Time, v *vip, h Host, probed []announce.Address) *diag.Reason {
 	rules := v.Config
 	switch failure := s.failures[rules.Name].err; {
 	case v.Unfit != nil:
@@ -37,12 +38,8 @@ func (s *State) unfit(v *vip, h Host, probed []announce.Address) *diag.Reason {
 	if r, owned := s.owned[rules.Name]; owned {
 		return &r
 	}
-	for _, address := range probed {
-		if r, asked := h.Probed[address]; !asked {
-			return diag.Probing.Because("asking whether another host has its address")
-		} else if r != nil {
-			return r
-		}
+	if s.cfg.StandsAlone() {
+		return s.rivalled(now, v, probed)
 	}
 	return nil
 }

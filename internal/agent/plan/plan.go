@@ -8,6 +8,7 @@
 package plan
 
 import (
+	"net/netip"
 	"time"
 
 	"github.com/vipd-project/vipd/internal/announce"
@@ -29,6 +30,9 @@ type State struct {
 	vips     map[string]*vip
 	ports    map[string][]announce.Port // by VIP
 	wants    elect.Wants
+	verdicts map[announce.Address]announce.Verdict
+	health   map[config.Method]announce.Health
+	refusals map[string]refusal // by VIP
 	assessed time.Time
 	stale    bool // a later stage has learnt something that Assess goes by
 
@@ -37,6 +41,8 @@ type State struct {
 	causes    map[string]record.Cause        // why each hold began
 	departing map[plumbing.Address]time.Time // released, and plumbed until then
 	failures  map[string]plumbFailure
+	waiting   map[string]*diag.Reason // by VIP: why an address that is held is not plumbed
+	losses    map[string]string       // by VIP: elect.Change.Here of its last release
 	releases  []pendingRelease
 	epoch     uint64
 
@@ -45,13 +51,21 @@ type State struct {
 	owned    map[string]diag.Reason // by VIP: it has another node's own address
 	renewing map[string]bool
 	rendered bool
+	peers    []netip.Addr
+	contest  contest
+	moves    []Move
+	logged   int64 // the revision up to which moves have been looked at
+	// By VIP: when some node last served it, and which last did so in whole.
+	servedUntil map[string]time.Time
+	lastServer  map[string]string
 }
 
 // New returns the State of a daemon that has just started, drained or not.
 func New(now time.Time, drain *record.Drain) *State {
 	return &State{
 		started: now, drain: drain, served: map[string]*served{}, causes: map[string]record.Cause{},
-		departing: map[plumbing.Address]time.Time{}, failures: map[string]plumbFailure{},
+		departing: map[plumbing.Address]time.Time{}, failures: map[string]plumbFailure{}, refusals: map[string]refusal{},
+		losses: map[string]string{}, servedUntil: map[string]time.Time{}, lastServer: map[string]string{},
 	}
 }
 
@@ -96,7 +110,19 @@ func (s *State) Due() (due time.Time) {
 	for _, r := range s.releases {
 		consider(r.latest)
 	}
-	for _, v := range s.vips {
+	for _, r := range s.refusals {
+		consider(r.last.Add(refusalLasts))
+	}
+	for _, v := range s.verdicts {
+		consider(v.Since.Add(rivalPatience))
+	}
+	if s.contest.waiting {
+		consider(s.assessed.Add(contestPoll))
+	}
+	for name, v := range s.vips {
+		if until := s.servedUntil[name]; asksFirst(v.Config) && !until.Equal(inService) {
+			consider(until.Add(inheritance / 2))
+		}
 		if len(v.Addresses) == 0 && v.Config.Dynamic() {
 			consider(v.Unfit.Since.Add(firstTurn))
 		}

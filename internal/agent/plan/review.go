@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
+	"net/netip"
 	"slices"
 	"time"
 
@@ -30,13 +31,65 @@ func (s *State) Review(now time.Time, snapshot *elect.Snapshot, report record.Re
 		}
 	}
 	report.Fit, report.Unfit = group(reasons)
+	report.Ranked, report.Shortfalls = true, s.shortfalls(slices.Sorted(maps.Keys(s.vips)))
+	if len(report.Serving) == 0 {
+		report.Warnings = nil
+	}
+	unserved := map[string]*diag.Reason{}
+	for name, v := range s.vips {
+		if r := s.unserved(c, v); r != nil {
+			unserved[name] = r
+		}
+	}
+	_, report.Unserved = group(unserved)
+	s.reviewContests(c)
+	s.noteService(c)
+	s.noteMoves(c)
 	if s.cluster != nil {
 		c.Died = c.Deaths(s.cluster)
 	}
-	owned, renews := ownedByNodes(c), renewing(c)
-	s.stale = s.stale || !maps.Equal(owned, s.owned) || !maps.Equal(renews, s.renewing)
-	s.cluster, s.owned, s.renewing = c, owned, renews
+	owned, renews, peers := ownedByNodes(c), renewing(c), neighbours(c)
+	s.stale = s.stale || !slices.Equal(peers, s.peers) || !maps.Equal(owned, s.owned) || !maps.Equal(renews, s.renewing)
+	s.cluster, s.owned, s.renewing, s.peers = c, owned, renews, peers
 	return c
+}
+
+// unserved returns what this node knows against a VIP's being served in whole, or nil.
+func (s *State) unserved(c *elect.Cluster, v *vip) *diag.Reason {
+	name := v.Config.Name
+	held := s.served[name]
+	has := func(addr netip.Addr) bool { return c.Claims[addr] != nil && c.Claims[addr].VIP == name }
+	switch {
+	case v.Config.Anycast:
+		return nil
+	case s.waiting[name] != nil:
+		return s.waiting[name]
+	case held != nil && v.deaf != "":
+		return diag.LinkSilent.Because("nothing at all arrives on %s", v.deaf)
+	case held != nil && held.announced:
+		if r := s.unacknowledged(held); r != nil {
+			return r
+		}
+		has = func(addr netip.Addr) bool { return held.cleared[addr] }
+	case held != nil || !v.Config.Allows(c.Node) || !c.Serves(c.Holder(name), name):
+		return nil
+	}
+	i := slices.IndexFunc(v.Addresses, func(addr netip.Addr) bool { return !has(addr) })
+	if i < 0 {
+		return nil
+	}
+	return diag.AddressUnserved.Because("%s has %v for it, which is not held", c.Node, v.Addresses[i])
+}
+
+// neighbours lists the addresses of the other nodes that can be expected to answer on a link.
+func neighbours(c *elect.Cluster) (addresses []netip.Addr) {
+	for node, member := range c.Members {
+		if r := c.Report(node); node != c.Node && r != nil && !c.Silent(node) {
+			addresses = append(append(addresses, r.LinkAddresses...), member.Address.Addr())
+		}
+	}
+	slices.SortFunc(addresses, netip.Addr.Compare)
+	return slices.Compact(addresses)
 }
 
 // Drain returns this node's drain as last known, or nil.

@@ -9,6 +9,7 @@ import (
 
 	"github.com/vipd-project/vipd/internal/announce"
 	"github.com/vipd-project/vipd/internal/config"
+	"github.com/vipd-project/vipd/internal/diag"
 	"github.com/vipd-project/vipd/internal/elect"
 	"github.com/vipd-project/vipd/internal/netif/plumbing"
 	"github.com/vipd-project/vipd/internal/record"
@@ -63,6 +64,9 @@ type served struct {
 	placed    bool // every address is on its link
 	hooked    bool // the hooks have heard of this hold
 	announced bool
+	cleared   map[netip.Addr]bool // those of its addresses that no other host had
+	contested bool                // another host answers too
+	presumed  bool                // no other node has served it since this one did, so a provider still sends it here
 }
 
 type plumbFailure struct {
@@ -76,8 +80,10 @@ func (s *State) Serve(now time.Time, p Progress) (d Desired) {
 	for _, c := range p.Changes {
 		if c.Held {
 			s.causes[c.VIP] = c.Cause
+			delete(s.losses, c.VIP)
 		} else {
 			delete(s.causes, c.VIP)
+			s.losses[c.VIP] = c.Here
 			s.release(now, c.VIP, c.Cause)
 		}
 	}
@@ -89,10 +95,13 @@ func (s *State) Serve(now time.Time, p Progress) (d Desired) {
 			}
 		}
 	}
+	waited := s.waiting
+	s.waiting = map[string]*diag.Reason{}
 	for name, hold := range wanted {
 		// The loop hears of holds late: one may have ended, and left the fence, before it learns that it began.
 		if v := s.vips[name]; v.Config.Anycast || slices.Equal(hold.Addresses, elect.FindHold(p.Fenced, name).Addresses) {
-			s.admit(v, hold, &d)
+			s.admit(now, v, hold, &d)
+			s.stale = s.stale || s.waiting[name] != nil && waited[name] == nil
 		}
 	}
 
@@ -131,19 +140,28 @@ func (s *State) wantedHolds(p Progress) map[string]elect.Hold {
 	return wanted
 }
 
-func (s *State) admit(v *vip, hold elect.Hold, d *Desired) {
+func (s *State) admit(now time.Time, v *vip, hold elect.Hold, d *Desired) {
+	cleared, obstacle := s.clear(now, v, hold)
+	if obstacle != nil {
+		s.waiting[hold.VIP] = obstacle
+	}
+	if cleared == nil {
+		return
+	}
 	held := s.served[hold.VIP]
 	if held == nil {
 		s.epoch++
 		held = &served{cause: s.causes[hold.VIP], epoch: s.epoch}
+		held.presumed = held.cause == record.Restarted || s.lastServer[hold.VIP] == s.cfg.Node
 		if s.served[hold.VIP] = held; v.Config.Anycast {
 			held.cause = causeFit
 			d.Anycast = append(d.Anycast, elect.Change{VIP: hold.VIP, Held: true, Cause: causeFit})
 		}
 	}
+	held.cleared = cleared
 	held.vip, held.term, held.addresses = v, hold.Term, make([]plumbing.Address, 0, len(hold.Addresses))
 	for _, addr := range hold.Addresses {
-		if address, ok := v.placed[addr]; ok {
+		if address, ok := v.placed[addr]; ok && cleared[addr] {
 			held.addresses = append(held.addresses, address)
 		}
 	}

@@ -41,6 +41,7 @@ func newHost(configure func(*config.VIP)) *host {
 		configure(h.rules)
 	}
 	h.State = New(h.now, nil)
+	h.servedUntil["web"] = inService // by another node
 	h.facts = Host{
 		Config:    &config.Config{Node: "a", VIPs: map[string]*config.VIP{"web": h.rules}, Etcd: config.Etcd{Endpoints: []string{"etcd"}}},
 		Addresses: map[string][]Address{"web": {{Prefix: at.Prefix, Link: at.Link}}},

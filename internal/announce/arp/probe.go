@@ -17,7 +17,7 @@ import (
 
 const (
 	probeRounds = 3
-	probeWait   = 100 * time.Millisecond
+	probeWait   = 50 * time.Millisecond
 )
 
 // UnaskedError is why Probe could not ask for some addresses. It comes with the
@@ -29,7 +29,7 @@ func (e UnaskedError) Error() string {
 }
 
 // Probe asks on each address's link whether another host answers for it, and
-// returns the MACs of those that do. It takes about a third of a second, and
+// returns the MACs of those that do. It takes about 150 ms, and
 // does not change what any neighbour believes about the addresses.
 func Probe(ctx context.Context, addresses []announce.Address) (map[netip.Addr]net.HardwareAddr, error) {
 	w, err := openWire()

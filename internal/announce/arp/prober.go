@@ -1,9 +1,10 @@
 package arp
 
 import (
+	"bytes"
+	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"maps"
 	"net"
 	"net/netip"
@@ -12,118 +13,138 @@ import (
 	"time"
 
 	"github.com/vipd-project/vipd/internal/announce"
-	"github.com/vipd-project/vipd/internal/diag"
-	"github.com/vipd-project/vipd/internal/netif/plumbing"
 	"github.com/vipd-project/vipd/internal/sys/wake"
 )
 
-const againAfter = 2 * time.Second
+const (
+	// An address that another host has is asked for so often that it is served within a second of being let go.
+	takenAgainAfter = 250 * time.Millisecond
+	freeAgainAfter  = 2 * time.Second
+	// perAddress stretches the wait for a long list, to spare the link the broadcasts. A taken
+	// address counts a tenth, since it takes one question and somebody is waiting.
+	perAddress = 5 * time.Millisecond
+)
 
 type probeFunc func(context.Context, []announce.Address) (map[netip.Addr]net.HardwareAddr, error)
 
-// Prober keeps a node that stands alone from an address that is another host's.
-// With no cluster to tell it, it asks on the wire, and keeps a verdict on each.
+// Prober keeps asking whether other hosts answer for some addresses, and has a verdict on each.
 type Prober struct {
 	probe   probeFunc
+	ownMAC  func(link string) net.HardwareAddr
 	changed func()
 	wake    wake.Signal
 
-	mu       sync.Mutex
-	verdicts map[announce.Address]*diag.Reason // nil while the address is free
-	served   []plumbing.Address
+	mu      sync.Mutex
+	entries map[announce.Address]*probed
 }
 
-var probing = &diag.Reason{Code: diag.Probing} // not asked about yet
+type probed struct {
+	announce.Verdict
+	asked time.Time // zero until there is a verdict
+}
 
 // NewProber returns a Prober that calls changed, which must not block, when a verdict changes.
 func NewProber(probe probeFunc, changed func()) *Prober {
-	return &Prober{probe: probe, changed: changed, wake: wake.NewSignal()}
+	return &Prober{probe: probe, ownMAC: macOf, changed: changed, wake: wake.NewSignal()}
+}
+
+func macOf(link string) net.HardwareAddr {
+	if l, err := net.InterfaceByName(link); err == nil {
+		return l.HardwareAddr
+	}
+	return nil
 }
 
 // Set lists the addresses to ask about. It never blocks.
 func (p *Prober) Set(addresses []announce.Address) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	verdicts := make(map[announce.Address]*diag.Reason, len(addresses))
+	entries := make(map[announce.Address]*probed, len(addresses))
 	for _, address := range addresses {
-		verdict, known := p.verdicts[address]
-		if !known {
-			verdict = probing
+		if entries[address] = p.entries[address]; entries[address] == nil {
+			entries[address] = new(probed)
 			p.wake.Send()
 		}
-		verdicts[address] = verdict
 	}
-	p.verdicts = verdicts
+	p.entries = entries
 }
 
-// SetServed says which addresses this host has. The others are asked about
-// again and again: what was free may be taken while this host cannot hold it.
-func (p *Prober) SetServed(served []plumbing.Address) {
+// Verdicts has each listed address that has been asked about.
+func (p *Prober) Verdicts() map[announce.Address]announce.Verdict {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if len(p.verdicts) > 0 && !slices.Equal(served, p.served) {
-		p.served = served
-		p.wake.Send()
+	verdicts := make(map[announce.Address]announce.Verdict, len(p.entries))
+	for address, e := range p.entries {
+		if !e.asked.IsZero() {
+			verdicts[address] = e.Verdict
+		}
 	}
-}
-
-// Verdicts says of each address that has been asked about why it must not be taken, or nil.
-func (p *Prober) Verdicts() map[announce.Address]*diag.Reason {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	verdicts := maps.Clone(p.verdicts)
-	maps.DeleteFunc(verdicts, func(_ announce.Address, r *diag.Reason) bool { return r == probing })
 	return verdicts
 }
 
 // Run asks until ctx ends.
 func (p *Prober) Run(ctx context.Context) error {
-	var again <-chan time.Time
-	for p.wake.Wait(ctx, again) {
-		if doubtful := p.doubtful(); len(doubtful) > 0 {
-			answered, err := p.probe(ctx, doubtful)
-			if p.record(doubtful, answered, err) {
+	for again := (<-chan time.Time)(nil); p.wake.Wait(ctx, again); {
+		due, next := p.due(time.Now())
+		if again = nil; len(due) > 0 {
+			answered, err := p.probe(ctx, slices.Collect(maps.Keys(due)))
+			if p.record(due, answered, err) {
 				p.changed()
 			}
-			again = time.After(againAfter)
+			p.wake.Send()
+		} else if !next.IsZero() {
+			again = time.After(time.Until(next))
 		}
 	}
 	return nil
 }
 
-func (p *Prober) doubtful() []announce.Address {
+func (p *Prober) due(now time.Time) (due map[announce.Address]*probed, next time.Time) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	doubtful := maps.Clone(p.verdicts)
-	for _, served := range p.served {
-		if address := (announce.Address{Addr: served.Prefix.Addr(), Link: served.Link}); doubtful[address] == nil {
-			delete(doubtful, address)
+	due = map[announce.Address]*probed{}
+	rivals := 0
+	for _, e := range p.entries {
+		rivals += min(1, len(e.Rival))
+	}
+	for address, e := range p.entries {
+		at := e.asked.Add(max(freeAgainAfter, time.Duration(len(p.entries))*perAddress))
+		if e.Verdict != (announce.Verdict{}) {
+			at = e.asked.Add(max(takenAgainAfter, time.Duration(rivals)*perAddress/10))
+		}
+		if !at.After(now) {
+			due[address] = e
+		} else if next.IsZero() || at.Before(next) {
+			next = at
 		}
 	}
-	return slices.Collect(maps.Keys(doubtful))
+	return due, next
 }
 
 // record takes in a probe's result, and reports whether it is news.
-func (p *Prober) record(asked []announce.Address, answered map[netip.Addr]net.HardwareAddr, err error) (news bool) {
+func (p *Prober) record(asked map[announce.Address]*probed, answered map[netip.Addr]net.HardwareAddr, err error) (news bool) {
+	own := map[string]net.HardwareAddr{}
+	for address := range asked {
+		if answered[address.Addr] != nil && own[address.Link] == nil {
+			own[address.Link] = p.ownMAC(address.Link)
+		}
+	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	unasked, partly := errors.AsType[UnaskedError](err)
-	for _, address := range asked {
-		old, listed := p.verdicts[address]
-		if !listed {
-			continue
-		}
+	now := time.Now()
+	for address, e := range asked {
 		if partly {
 			err = unasked[address.Addr]
 		}
-		var verdict *diag.Reason
+		var v announce.Verdict
 		if mac, taken := answered[address.Addr]; taken {
-			verdict = &diag.Reason{Code: diag.AddressInUse, Text: fmt.Sprintf("%v already answers for %v on %s", mac, address.Addr, address.Link)}
+			v = announce.Verdict{Rival: mac.String(), Outranks: bytes.Compare(mac, own[address.Link]) < 0, Since: cmp.Or(e.Since, now)}
 		} else if err != nil {
-			verdict = &diag.Reason{Code: diag.AddressInUse, Text: "cannot tell whether another host has its address: " + err.Error()}
+			v.Unasked = err.Error()
 		}
-		p.verdicts[address] = verdict
-		news = news || (old == nil) != (verdict == nil) || old != nil && *old != *verdict
+		news = news || e.asked.IsZero() || v != e.Verdict
+		e.Verdict, e.asked = v, now
 	}
 	return news
 }

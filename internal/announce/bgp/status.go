@@ -4,8 +4,10 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
+	"github.com/vipd-project/vipd/internal/announce"
 	"github.com/vipd-project/vipd/internal/diag"
 )
 
@@ -54,6 +56,21 @@ func (s *Speaker) Unfit() *diag.Reason {
 		return nil
 	}
 	return diag.NoBGPSession.Because("no BGP session is up")
+}
+
+// Health counts the sessions that are down. A dead one passes for up until its hold time ends.
+func (s *Speaker) Health() (h announce.Health) {
+	var down []string
+	for _, p := range s.Peers() {
+		if !p.Established {
+			down = append(down, p.Name)
+		}
+	}
+	if c := s.config.Get(); c != nil {
+		h.Lag = c.HoldTime
+	}
+	h.Faults, h.Why = len(down), *diag.BGPSessionDown.Because("its BGP session with %s is down", strings.Join(down, " and "))
+	return h
 }
 
 // Warnings lists the sessions that are down, lack their BFD or cannot carry a route.

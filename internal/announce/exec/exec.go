@@ -19,13 +19,13 @@ import (
 // many VIPs arrive at once.
 const atOnce = 8
 
-// Provider is the announcer behind announce = ["exec"]. Its failures are only
-// reported: another node would get no better answer from the same provider.
+// Provider is the announcer behind announce = ["exec"].
 type Provider struct {
 	announce.Plain
-	log   *slog.Logger
-	want  wake.Value[[]announce.VIP]
-	slots chan struct{}
+	log     *slog.Logger
+	changed func()
+	want    wake.Value[[]announce.VIP]
+	slots   chan struct{}
 
 	mu      sync.Mutex
 	keepers map[string]*keeper
@@ -33,9 +33,9 @@ type Provider struct {
 
 var _ announce.Announcer = (*Provider)(nil)
 
-// New returns a Provider that holds nothing.
-func New(log *slog.Logger) *Provider {
-	return &Provider{log: log, slots: make(chan struct{}, atOnce), keepers: map[string]*keeper{}}
+// New returns a Provider that holds nothing. It calls changed, which must not block, when its Health changes.
+func New(log *slog.Logger, changed func()) *Provider {
+	return &Provider{log: log, changed: changed, slots: make(chan struct{}, atOnce), keepers: map[string]*keeper{}}
 }
 
 // Set makes want the exact set kept assigned. The command running for a VIP
@@ -63,7 +63,7 @@ func (p *Provider) apply(ctx context.Context, running *sync.WaitGroup) {
 		delete(old, v.Config.Name)
 		if k == nil {
 			ctx, stop := context.WithCancel(ctx)
-			k = &keeper{log: p.log.With("vip", v.Config.Name), slots: p.slots, stop: stop, wake: wake.NewSignal()}
+			k = &keeper{log: p.log.With("vip", v.Config.Name), changed: p.changed, slots: p.slots, stop: stop, wake: wake.NewSignal()}
 			k.vip.Set(v)
 			running.Go(func() { k.run(ctx) })
 		}
@@ -73,6 +73,17 @@ func (p *Provider) apply(ctx context.Context, running *sync.WaitGroup) {
 	for _, k := range old {
 		k.stop()
 	}
+}
+
+// Health says for each VIP whether the provider has taken it in this term.
+func (p *Provider) Health() announce.Health {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	h := announce.Health{Acks: make(map[string]announce.Ack, len(p.keepers))}
+	for name, k := range p.keepers {
+		h.Acks[name] = k.ack.Get()
+	}
+	return h
 }
 
 // Warnings lists the VIPs that the provider is not known to send here.

@@ -39,7 +39,7 @@ type standIn struct {
 
 func newStandIn(t *testing.T, mood string) *standIn {
 	t.Parallel()
-	s := &standIn{Provider: New(slog.New(slog.NewTextHandler(t.Output(), nil))), t: t, dir: t.TempDir()}
+	s := &standIn{Provider: New(slog.New(slog.NewTextHandler(t.Output(), nil)), func() {}), t: t, dir: t.TempDir()}
 	s.write("mood", mood)
 	s.vip = announce.VIP{
 		Config: &config.VIP{Name: "fip", Exec: config.Provider{

@@ -15,10 +15,12 @@ import (
 
 // keeper runs one VIP's commands, one at a time.
 type keeper struct {
-	log   *slog.Logger
-	slots chan struct{}
-	stop  func()
-	wake  wake.Signal // the VIP must be assigned afresh
+	log     *slog.Logger
+	changed func()
+	ack     wake.Value[announce.Ack]
+	slots   chan struct{}
+	stop    func()
+	wake    wake.Signal // the VIP must be assigned afresh
 
 	vip     wake.Value[announce.VIP]
 	problem wake.Value[diag.Warning]
@@ -78,6 +80,10 @@ func (k *keeper) step(ctx context.Context, p *plan) time.Duration {
 		a = no
 	}
 	k.report(v.Config.Name, p.next, a, err)
+	if ack := acknowledged(k.ack.Get(), v.Term, p.next, a, err); ack != k.ack.Get() {
+		k.ack.Set(ack)
+		k.changed()
+	}
 	return p.after(a, c, rand.Float64()) //nolint:gosec // jitter
 }
 

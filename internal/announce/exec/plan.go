@@ -3,7 +3,9 @@ package exec
 import (
 	"time"
 
+	"github.com/vipd-project/vipd/internal/announce"
 	"github.com/vipd-project/vipd/internal/config"
+	"github.com/vipd-project/vipd/internal/diag"
 	"github.com/vipd-project/vipd/internal/sys/backoff"
 )
 
@@ -66,4 +68,22 @@ func (p *plan) after(a answer, c config.Provider, random float64) time.Duration 
 // jitter lengthens d by up to a share of it, so that VIPs fall out of step.
 func jitter(d time.Duration, share, random float64) time.Duration {
 	return d + time.Duration(float64(d)*share*random)
+}
+
+// acknowledged returns what is known of an assignment after one more answer. Once the
+// provider has taken the VIP in a term, only its own "no" puts that in doubt: a repeat
+// that fails is no sign that the address has gone anywhere.
+func acknowledged(was announce.Ack, term uint64, did step, a answer, err error) announce.Ack {
+	if was.Term != term && did == verify {
+		return was // the term has just changed, and assign is next
+	}
+	switch taken := was.Term == term && was.Failure == nil; {
+	case a == yes:
+		return announce.Ack{Term: term}
+	case a == no:
+		return announce.Ack{Term: term, Refuted: true}
+	case did == assign && (!taken || was.Refuted):
+		return announce.Ack{Term: term, Refuted: was.Refuted && was.Term == term, Failure: diag.ProviderAssignFailed.Because("the provider's assign fails: %v", err)}
+	}
+	return was
 }

@@ -65,7 +65,7 @@ func vips() []api.VIP {
 		},
 		{
 			Name: "web", Addresses: []netip.Addr{addr("192.0.2.100"), addr("2001:db8::100")}, Announce: []string{"arp"},
-			Served: true, Holder: "lb1", Term: 7, Since: ago(76 * time.Hour), Cause: "holder-silent",
+			Served: true, Holder: "lb1", Term: 7, Since: ago(76 * time.Hour), Cause: "holder-silent", CauseText: "lb3 fell silent", From: "lb3",
 			Witnesses: []string{"lb2", "lb3"}, Standby: "lb2", State: api.Standby, Reason: "lb1 holds",
 			Candidates: []api.Candidate{{Node: "lb1", Fit: true}, {Node: "lb2", Fit: true}, {Node: "lb3", Reason: failing}},
 		},

@@ -7,6 +7,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/vipd-project/vipd/internal/api"
 	"github.com/vipd-project/vipd/internal/diag"
@@ -69,6 +70,28 @@ func (p *Page) vips(vips []api.VIP) {
 		})
 	}
 	p.table("VIP ADDRESSES HOLDER FOR STANDBY ANNOUNCED", rows)
+	p.lastMoves(vips)
+}
+
+// lastMoves says why the VIPs that moved most lately did so.
+func (p *Page) lastMoves(vips []api.VIP) {
+	const most = 3
+	moved, latest := groups{}, map[string]time.Time{}
+	for _, v := range vips {
+		if why := fmt.Sprintf("from %s to %s|%s", v.From, v.Holder, v.CauseText); v.From != "" && v.Holder != "" && v.Cause != "spread" {
+			if moved.add(why, v.Name); v.Since.After(latest[why]) {
+				latest[why] = v.Since
+			}
+		}
+	}
+	order := slices.SortedFunc(maps.Keys(moved), func(a, b string) int { return cmp.Or(latest[b].Compare(latest[a]), cmp.Compare(a, b)) })
+	for i, why := range order[:min(most, len(order))] {
+		if i == 0 {
+			p.gap()
+		}
+		way, cause, _ := strings.Cut(why, "|")
+		p.Linef("%s moved %s%s: %s", api.Few(moved[why]), way, around(" ", p.age(latest[why]), " ago"), cause)
+	}
 }
 
 func holder(v api.VIP) span {
@@ -77,6 +100,8 @@ func holder(v api.VIP) span {
 		return span{"anycast" + around(": ", api.Few(fitNodes(v)), ""), green}
 	case v.Served:
 		return span{v.Holder, green}
+	case v.Outage.Code == diag.AddressUnserved:
+		return span{v.Holder + " (in part)", red}
 	case v.Holder != "":
 		return span{v.Holder + " (not answering)", red}
 	default:
@@ -122,7 +147,7 @@ func (p *Page) troubles(s *api.Status) {
 	unserved := groups{}
 	for _, v := range s.VIPs {
 		if !v.Served {
-			unserved.add(obstacles(v), v.Name)
+			unserved.add(cmp.Or(v.Outage.Text, obstacles(v)), v.Name)
 		}
 	}
 	if len(s.Warnings)+len(unserved) > 0 {

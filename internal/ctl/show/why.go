@@ -1,8 +1,6 @@
 package show
 
 import (
-	"fmt"
-
 	"github.com/vipd-project/vipd/internal/api"
 )
 
@@ -14,12 +12,12 @@ func (p *Page) Why(s *api.Status, v api.VIP) {
 	case v.Anycast && v.Served:
 		p.line(subject, span{"anycast", green}, text(": every fit node announces it."))
 	case v.Served:
-		p.line(subject, span{"held by " + v.Holder, green}, text(fmt.Sprintf("%s, in term %d.", p.lasting(v.Since), v.Term)))
+		p.line(subject, span{"held by " + v.Holder, green}, text(p.lasting(v.Since)+"."))
 	default:
-		p.line(subject, span{"not served", red}, text(around(": ", v.Holder, " has the seat but does not answer")+"."))
+		p.line(subject, span{"not served", red}, text(around(": ", v.Holder, " holds it, but does not answer")+"."))
 	}
 	if v.Cause != "" {
-		p.Linef("Last move: %s", v.Cause)
+		p.Linef("Last move: %s%s", v.Cause, around(" (", v.CauseText, ")"))
 	}
 	if v.Holder != "" {
 		p.Linef("Witnesses: %s", orNone(all(v.Witnesses)))
@@ -38,7 +36,7 @@ func role(v api.VIP, c api.Candidate) span {
 	case c.Node == v.Holder && v.Served:
 		return span{"holder", green}
 	case c.Node == v.Holder:
-		return span{"seated", red}
+		return span{"holder", red}
 	case !c.Fit:
 		return span{"cannot hold", yellow}
 	case v.Anycast:

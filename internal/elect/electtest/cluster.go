@@ -43,6 +43,9 @@ func New(self string) Cluster {
 	c.Own, c.Life = c.Reports[self], c.Members[self].Life
 	c.Seat("a", record.FirstHolder)
 	c.Seats["web"].Witnesses = []string{"b", "c"}
+	if self != "a" {
+		c.Peers["a"] = elect.Peer{Heard: true}
+	}
 	return c
 }
 
@@ -72,5 +75,6 @@ func (c Cluster) Fail(nodes ...string) {
 func (c Cluster) Kill(nodes ...string) {
 	for _, node := range nodes {
 		delete(c.Members, node)
+		delete(c.Peers, node)
 	}
 }
