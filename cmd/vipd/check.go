@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"log/slog"
 	"maps"
 	"os"
 	"slices"
@@ -12,6 +13,7 @@ import (
 
 	"github.com/vipd-project/vipd/internal/config"
 	"github.com/vipd-project/vipd/internal/notify"
+	"github.com/vipd-project/vipd/internal/sys/logging"
 	"github.com/vipd-project/vipd/internal/sys/printable"
 )
 
@@ -37,7 +39,7 @@ template that this host lacks is only a warning.`,
 			return err
 		}
 		for _, warning := range configWarnings(cfg) {
-			cmd.PrintErrln("warning:", printable.Text(warning))
+			fmt.Fprintln(logging.At(cmd.ErrOrStderr(), slog.LevelWarn), "warning:", printable.Text(warning))
 		}
 		result := printable.Text(*path) + ": ok\n"
 		if *show {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"log/slog"
 	"net/netip"
 	"os"
 	"strings"
@@ -12,6 +13,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/vipd-project/vipd/internal/config"
+	"github.com/vipd-project/vipd/internal/sys/logging"
 	"github.com/vipd-project/vipd/internal/sys/version"
 )
 
@@ -72,6 +74,7 @@ func execute(args []string, stdout, stderr io.Writer) int {
 	if err == nil {
 		return 0
 	}
+	stderr = logging.At(stderr, slog.LevelError)
 	if _, wrong := errors.AsType[usageError](err); wrong || !started {
 		fmt.Fprintf(stderr, "vipd: %v\nSee '%s --help'.\n", err, cmd.CommandPath())
 		return exitUsage

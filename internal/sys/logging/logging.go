@@ -37,8 +37,9 @@ func New(out io.Writer, format config.LogFormat, level slog.Level) *Log {
 
 	l := &Log{queue: newQueue(queueBytes)}
 	l.level.Set(level)
-	l.Logger = slog.New(newHandler(l.queue, format, &l.level))
-	direct := newHandler(out, format, nil)
+	journal := isJournal(out)
+	l.Logger = slog.New(newHandler(l.queue, format, &l.level, journal))
+	direct := newHandler(out, format, nil, journal)
 	go l.queue.drain(out, func(lines uint64) error {
 		r := slog.NewRecord(time.Now(), slog.LevelWarn, "log lines dropped: they were not being read", 0)
 		r.AddAttrs(slog.Uint64("lines", lines))
@@ -47,7 +48,10 @@ func New(out io.Writer, format config.LogFormat, level slog.Level) *Log {
 	return l
 }
 
-func newHandler(out io.Writer, format config.LogFormat, level slog.Leveler) slog.Handler {
+func newHandler(out io.Writer, format config.LogFormat, level slog.Leveler, journal bool) slog.Handler {
+	if journal {
+		return newJournalHandler(out, func(out io.Writer) slog.Handler { return newHandler(out, format, level, false) })
+	}
 	options := &slog.HandlerOptions{Level: level}
 	if format == config.LogJSON {
 		return slog.NewJSONHandler(out, options)

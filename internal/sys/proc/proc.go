@@ -111,7 +111,8 @@ func execute(ctx context.Context, spec Spec, out *tail) error {
 }
 
 // belongsToDaemon picks the variables with which a child would talk to systemd
-// in vipd's name.
+// in vipd's name, or take its own output for the journal.
 func belongsToDaemon(variable string) bool {
-	return strings.HasPrefix(variable, "NOTIFY_SOCKET=") || strings.HasPrefix(variable, "WATCHDOG_")
+	return strings.HasPrefix(variable, "NOTIFY_SOCKET=") || strings.HasPrefix(variable, "WATCHDOG_") ||
+		strings.HasPrefix(variable, "JOURNAL_STREAM=")
 }
