@@ -30,7 +30,11 @@ func (a *Agent) saveDrain(drain *record.Drain) {
 		a.log.Info("resumed")
 		err = statefile.Remove(path)
 	} else {
-		a.log.Info("drained")
+		var by []any
+		if drain.By != "" { // the first release records nobody
+			by = []any{"by", drain.By}
+		}
+		a.log.Info("drained", by...)
 		err = statefile.Write(path, record.Encode(*drain))
 	}
 	if err != nil {

@@ -9,12 +9,16 @@ import (
 	"io/fs"
 	"net"
 	"net/http"
+	"net/url"
 	"syscall"
 	"time"
 )
 
 // Client talks to one daemon over its control socket.
 type Client struct {
+	// SudoUser is the person behind sudo, if any.
+	SudoUser string
+
 	socket string
 	http   http.Client
 }
@@ -43,6 +47,9 @@ func (op Op[Req, Res]) Call(ctx context.Context, c *Client, req Req) (Res, error
 		return res, err
 	}
 	r.Header.Set("Content-Type", "application/json")
+	if c.SudoUser != "" {
+		r.Header.Set(SudoUserHeader, url.QueryEscape(c.SudoUser))
+	}
 	if deadline, ok := ctx.Deadline(); ok {
 		r.Header.Set(TimeoutHeader, time.Until(deadline).String())
 	}

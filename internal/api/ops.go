@@ -39,6 +39,11 @@ var (
 // The daemon gives up a little sooner, so that its reason reaches the caller.
 const TimeoutHeader = "Vipd-Timeout"
 
+// SudoUserHeader names the person behind sudo, escaped as in a URL's query. The
+// daemon's sandbox hides other users' processes, so it cannot look for itself.
+// It is no field of a request, because older daemons refuse unknown fields.
+const SudoUserHeader = "Vipd-Sudo-User"
+
 // Error is the daemon's word that a command failed or was refused.
 type Error struct {
 	Message string `json:"error"`

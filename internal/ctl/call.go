@@ -46,7 +46,9 @@ func (c *cli) addFlags(root *cobra.Command) {
 }
 
 func (c *cli) client() *api.Client {
-	return api.NewClient(cmp.Or(c.socket, os.Getenv("VIPD_SOCKET"), paths.DefaultSocket))
+	client := api.NewClient(cmp.Or(c.socket, os.Getenv("VIPD_SOCKET"), paths.DefaultSocket))
+	client.SudoUser = os.Getenv("SUDO_USER")
+	return client
 }
 
 func call[Req, Res any](ctx context.Context, c *cli, op api.Op[Req, Res], req Req, timeout time.Duration) (Res, error) {

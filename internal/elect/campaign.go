@@ -41,6 +41,8 @@ func Barrier(node string, nodes []string, drain *record.Drain, isStopping bool) 
 		return stopping
 	case len(nodes) > 0 && !slices.Contains(nodes, node):
 		return &diag.Reason{Code: diag.NotListed, Text: "it is not in the VIP's nodes"}
+	case drain != nil && drain.By != "":
+		return &diag.Reason{Code: diag.Drained, Text: "it is drained by " + drain.By, Since: drain.Since}
 	case drain != nil:
 		return &diag.Reason{Code: diag.Drained, Text: "it is drained", Since: drain.Since}
 	}

@@ -97,6 +97,8 @@ type Drain struct {
 	Since time.Time `json:"since"`
 	// Force has the node give up even the VIPs that no other can take.
 	Force bool `json:"force,omitempty"`
+	// By says who asked, and on which node, for people: "alice (as root) on lb1".
+	By string `json:"by,omitempty"`
 }
 
 // Request asks the holder of one term to hand over.

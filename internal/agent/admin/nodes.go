@@ -10,6 +10,7 @@ import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 
 	"github.com/vipd-project/vipd/internal/api"
+	"github.com/vipd-project/vipd/internal/api/server"
 	"github.com/vipd-project/vipd/internal/diag"
 	"github.com/vipd-project/vipd/internal/elect"
 	"github.com/vipd-project/vipd/internal/record"
@@ -52,7 +53,8 @@ func (a *Admin) Drain(ctx context.Context, req api.DrainRequest) (api.Moves, err
 	if fresh || req.Force && !c.Drains[node].Force {
 		// Two drains at once must not each count on the other's node.
 		unchanged := clientv3.Compare(clientv3.ModRevision(a.drainKey("")), "<", c.Revision+1).WithPrefix()
-		put := clientv3.OpPut(a.drainKey(node), string(record.Encode(record.Drain{Since: time.Now().UTC(), Force: req.Force})))
+		by := cmp.Or(server.Caller(ctx), "an unknown user") + " on " + c.Node
+		put := clientv3.OpPut(a.drainKey(node), string(record.Encode(record.Drain{Since: time.Now().UTC(), Force: req.Force, By: by})))
 		resp, err := a.Store.Client().Txn(ctx).If(unchanged).Then(put).Commit()
 		if err != nil {
 			return result, a.Store.Explain(err)

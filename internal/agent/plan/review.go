@@ -16,7 +16,7 @@ import (
 // Review takes in what the election knows, and returns the cluster with this
 // node's report. That comes with the fields that only the caller can fill in.
 func (s *State) Review(now time.Time, snapshot *elect.Snapshot, report record.Report) *elect.Cluster {
-	if drain := snapshot.Drains[snapshot.Node]; snapshot.Listed && (drain == nil) != (s.drain == nil) {
+	if drain := snapshot.Drains[snapshot.Node]; snapshot.Listed && !sameDrain(drain, s.drain) {
 		s.drain, s.stale = drain, true
 	}
 	c := &elect.Cluster{Snapshot: snapshot, Time: now, Own: &report, Known: make(map[string]*elect.Want, len(s.vips))}
@@ -90,6 +90,10 @@ func neighbours(c *elect.Cluster) (addresses []netip.Addr) {
 	}
 	slices.SortFunc(addresses, netip.Addr.Compare)
 	return slices.Compact(addresses)
+}
+
+func sameDrain(a, b *record.Drain) bool {
+	return a == b || a != nil && b != nil && a.By == b.By
 }
 
 // Drain returns this node's drain as last known, or nil.

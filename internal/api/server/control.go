@@ -25,7 +25,9 @@ func ListenControl(path string, commands []Command, log *slog.Logger) (*Listener
 	if err != nil {
 		return nil, fmt.Errorf("control socket %s: %w", path, err)
 	}
-	return newListener(socket, controlHandler(commands), log), nil
+	l := newListener(peerListener{socket}, controlHandler(commands), log)
+	l.server.ConnContext = withPeer
+	return l, nil
 }
 
 func controlHandler(commands []Command) http.Handler {
@@ -55,7 +57,7 @@ func Handle[Req, Res any](op api.Op[Req, Res], do func(context.Context, Req) (Re
 			refuse(w, http.StatusBadRequest, err)
 			return
 		}
-		ctx := r.Context()
+		ctx := withSudoUser(r)
 		if wait, err := time.ParseDuration(r.Header.Get(api.TimeoutHeader)); err == nil {
 			var cancel context.CancelFunc
 			ctx, cancel = context.WithTimeout(ctx, wait-min(wait/5, time.Second))
