@@ -8,6 +8,7 @@ import (
 	"maps"
 	"os"
 	"slices"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -90,9 +91,26 @@ func configWarnings(cfg *config.Config) (warnings []string) {
 	if len(cfg.Etcd.Endpoints)+len(cfg.Etcd.Members) > 0 {
 		return warnings
 	}
-	for _, vip := range cfg.VIPs {
-		if !vip.Anycast {
-			return append(warnings, "[etcd] has neither endpoints nor members, so this node stands alone and nothing fails over")
+	return append(warnings, standaloneWarnings(cfg)...)
+}
+
+// standaloneWarnings lists what a file with no etcd cannot do.
+func standaloneWarnings(cfg *config.Config) (warnings []string) {
+	for _, name := range slices.Sorted(maps.Keys(cfg.VIPs)) {
+		vip := cfg.VIPs[name]
+		if vip.Anycast {
+			continue
+		}
+		if len(warnings) == 0 {
+			warnings = append(warnings, "[etcd] has neither endpoints nor members, so this node stands alone and nothing fails over")
+		}
+		key, nodes := "nodes", vip.Nodes
+		if len(nodes) == 0 {
+			key, nodes = "prefer", vip.Prefer
+		}
+		if len(nodes) > 1 {
+			warnings = append(warnings, fmt.Sprintf("vip.%s names %s in %s, but without etcd they cannot agree, and each host would hold it alone; "+
+				"give [etcd] endpoints or members", name, strings.Join(nodes, ", "), key))
 		}
 	}
 	return warnings

@@ -57,3 +57,20 @@ func TestAStrayArgumentNamesItsFlag(t *testing.T) {
 	expectRun(t, []string{"check", "my.toml"}, exitUsage, `--config "my.toml"`)
 	expectRun(t, []string{"run", "192.0.2.100/24"}, exitUsage, `--address "192.0.2.100/24"`)
 }
+
+func TestCheckWarnsOfSeveralNodesWithoutEtcd(t *testing.T) {
+	for keys, want := range map[string]string{
+		`nodes = ["lb1", "lb2"]`:  "vip.web names lb1, lb2 in nodes",
+		`prefer = ["lb2", "lb1"]`: "vip.web names lb2, lb1 in prefer",
+		`nodes = ["lb1"]`:         "",
+		"nodes = ['lb1', 'lb2']\nanycast = true\nannounce = 'route'": "",
+		"nodes = ['lb1', 'lb2']\n[etcd]\nendpoints = '192.0.2.11'":   "",
+	} {
+		path := writeFile(t, t.TempDir(), "vipd.toml", "[vip.web]\naddresses = '192.0.2.100'\n"+keys)
+		var output strings.Builder
+		status := execute([]string{"check", "--config", path}, &output, &output)
+		if got := output.String(); status != 0 || !strings.Contains(got, want) || strings.Contains(got, "each host would hold") != (want != "") {
+			t.Errorf("%s: exit status %d, want 0 and %q:\n%s", keys, status, want, got)
+		}
+	}
+}
