@@ -22,19 +22,20 @@ const (
 // hosts is left out: the node's name and addresses, link names, credentials,
 // [bgp], and the folder that the file is in. DigestDifferences compares two.
 func Digest(c *Config) map[string]string {
+	const omitted = perHost | addedLater
 	texts := map[string][]string{}
 	for _, s := range configKind.show(c).parts {
 		switch {
-		case s.traits&perHost != 0:
+		case s.traits&omitted != 0:
 		case !s.named:
-			texts[s.key] = []string{s.render(perHost)}
+			texts[s.key] = []string{s.render(omitted)}
 		default:
 			for _, p := range s.parts {
 				section := s.key + "." + p.key
 				if len(s.parts) > maxSections {
 					section = fmt.Sprintf("%s#%d", s.key, crc32.ChecksumIEEE([]byte(p.key))%buckets)
 				}
-				texts[section] = append(texts[section], p.key, p.render(perHost))
+				texts[section] = append(texts[section], p.key, p.render(omitted))
 			}
 		}
 	}

@@ -42,8 +42,8 @@ var vipKind = tableOf([]key[VIP]{
 		"Checks that a node must pass to hold the VIP. `\"service.NAME\"` passes while that service has `min_healthy` servers."),
 	field("want", setOf("list of names", word("name", parseRequirement)), func(v *VIP) *[]string { return &v.Want },
 		"Checks that rank nodes and rule none out; an earlier one counts for more than all later ones. The VIP moves to a node that does better, whatever `prefer` says."),
-	field("on_conflict", conflictKind, func(v *VIP) *bool { return &v.TakeOnConflict },
-		"What a new holder does while another host answers for an address: waits until that host lets go, or answers as well.").unset("`\"wait\"`"),
+	field("on_conflict", either("wait", "take"), func(v *VIP) *bool { return &v.TakeOnConflict },
+		"What a new holder does while another host answers for an address: waits until that host lets go, or answers as well.").or("wait").with(addedLater),
 	field("without_quorum", either("release", "keep"), func(v *VIP) *bool { return &v.KeepWithoutQuorum },
 		"With `\"keep\"`, a holder that is cut off holds on until it knows of a successor, at the risk of two holders.").or("release"),
 	field("snat_sources", setOf("list of networks", word("network", parseNetwork)), func(v *VIP) *[]netip.Prefix { return &v.SNATSources },
@@ -94,14 +94,6 @@ var (
 		}
 		return nil
 	})
-
-	// The default shows as nothing, so that the file's digest is the same as in releases without the key.
-	conflictKind = kind[bool]{name: either("wait", "take").name, read: either("wait", "take").read, show: func(take bool) setting {
-		if !take {
-			return setting{}
-		}
-		return either("wait", "take").show(take)
-	}}
 
 	delayKind   = duration(0, 30*day)
 	preemptKind = kind[*time.Duration]{

@@ -50,12 +50,12 @@ func checkReferences(v *value, vip *VIP, c *Config, hasPorts bool) {
 		for item, name := range each[string](v, key) {
 			service, isService := strings.CutPrefix(name, ServicePrefix)
 			switch {
+			case key == "want" && slices.Contains(vip.required(), name):
+				item.errorf("%s is in require too, so a node that fails it is ruled out; keep it in one", name)
 			case isService:
 				mustExist(item, "service", service, c.Services)
 			case c.Checks[name] == nil && c.Services[name] != nil:
 				item.errorf("there is no [check.%s]; for the service, write %q", name, ServicePrefix+name)
-			case key == "want" && slices.Contains(vip.RequireChecks, name):
-				item.errorf("%s is in require too, so a node that fails it is ruled out; keep it in one", name)
 			default:
 				mustExist(item, "check", name, c.Checks)
 			}

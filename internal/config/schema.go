@@ -35,6 +35,7 @@ const (
 	needsRestart                   // a reload cannot change it
 	runsProgram                    // only a file may set it
 	private                        // may carry a token, so Diff does not show it
+	addedLater                     // not in the digest while at its default, so that releases without the key agree
 )
 
 // A key is one key of a table that is read into a T.
@@ -122,6 +123,9 @@ func tableOf[T any](keys []key[T], finish func(*value, *T)) kind[*T] {
 			for _, k := range keys {
 				part := k.show(t)
 				part.key, part.traits = k.Name, k.traits
+				if k.traits&addedLater != 0 && part.text != fmt.Sprint(k.fallback) {
+					part.traits &^= addedLater
+				}
 				s.parts = append(s.parts, part)
 			}
 			return s

@@ -75,8 +75,8 @@ func (v *vipFlags) addTo(cmd *cobra.Command) {
 // request checks the flags' form. The daemon judges their meaning, as it does the file's.
 func (v *vipFlags) request(vip string, given func(flag string) bool) (api.AddVIPRequest, error) {
 	req := v.req
-	req.Name, req.Pool, req.WithoutQuorum = vip, name(req.Pool), name(req.WithoutQuorum)
-	for _, names := range [][]string{req.Announce, req.Nodes, req.Prefer, req.Avoid, req.Require} {
+	req.Name, req.Pool, req.OnConflict, req.WithoutQuorum = vip, name(req.Pool), name(req.OnConflict), name(req.WithoutQuorum)
+	for _, names := range [][]string{req.Announce, req.Nodes, req.Prefer, req.Avoid, req.Require, req.Want} {
 		copy(names, each(names, name))
 	}
 	if given("preempt-after") {
