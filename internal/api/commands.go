@@ -93,6 +93,7 @@ type Change struct {
 // Diagnosis is what vipctl doctor found.
 type Diagnosis struct {
 	Findings List[diag.Warning] `json:"findings"`
+	Advice   List[diag.Warning] `json:"advice"` // may well be meant, so it fails nothing
 }
 
 // EtcdMembers are the members of etcd.

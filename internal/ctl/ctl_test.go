@@ -172,6 +172,7 @@ func TestExitStatuses(t *testing.T) {
 	good, bad := answering(t, apitest.Status(), nil), answering(t, unserved, nil)
 	refusing := answering(t, nil, errors.New("first\nsecond"))
 	ill := answering(t, api.Diagnosis{Findings: []diag.Warning{{Code: "etcd-slow"}}}, nil)
+	advised := answering(t, api.Diagnosis{Advice: []diag.Warning{{Code: "no-check", Message: "m"}}}, nil)
 
 	for _, c := range []struct {
 		socket, line string
@@ -185,6 +186,8 @@ func TestExitStatuses(t *testing.T) {
 		{good, "why wbe", outcome{1, "", `no VIP "wbe", only db, dns, web`}},
 		{good, "server list http", outcome{1, "", `no service "http", only https`}},
 		{refusing, "reload --json", outcome{1, "", "vipctl: first\n  second\n"}},
+		{advised, "doctor", outcome{0, "No problems found.\n\nAdvice:\n- no-check: m\n", ""}},
+		{ill, "doctor --json", outcome{1, `"advice": []`, ""}},
 		{ill, "doctor", outcome{1, "etcd-slow", ""}},
 		{noSocket(t), "status", outcome{3, "", "is vipd running"}},
 		{noSocket(t), "status --watch", outcome{3, "", "is vipd running"}},

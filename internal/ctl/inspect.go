@@ -91,7 +91,8 @@ func (c *cli) doctor() *cobra.Command {
 		Long: `Have the daemon examine the cluster and this host, with the rights and the
 sandbox that it runs under. Run it on each node. It changes nothing.
 
-It exits 1 if it finds anything.`,
+It exits 1 if it finds anything. Advice, which follows the findings, does not
+count.`,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			d, err := call(cmd.Context(), c, api.OpDoctor, api.None{}, commandTimeout)
 			if err != nil {

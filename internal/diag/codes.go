@@ -108,4 +108,13 @@ var (
 	HookNeedsRoot         = define("hook-needs-root", "")
 	TemplateUnwritable    = define("template-unwritable", "")
 	NotExamined           = define("not-examined", "")
+	NoRouteBack           = define("no-route-back", "")
+	RPFilter              = define("rp-filter", "")
+	CheckThroughVIP       = define("check-through-vip", "")
+)
+
+// The doctor's advice.
+var (
+	VIPsPiled = define("vips-piled", "")
+	NoCheck   = define("no-check", "")
 )

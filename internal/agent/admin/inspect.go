@@ -5,6 +5,7 @@ import (
 	"errors"
 
 	"github.com/vipd-project/vipd/internal/api"
+	"github.com/vipd-project/vipd/internal/config"
 	"github.com/vipd-project/vipd/internal/status"
 	"github.com/vipd-project/vipd/internal/status/doctor"
 )
@@ -22,5 +23,13 @@ func (a *Admin) history(_ context.Context, req api.HistoryRequest) (api.History,
 }
 
 func (a *Admin) doctor(ctx context.Context) (api.Diagnosis, error) {
-	return doctor.Examine(ctx, a.Config(), a.Status()), nil
+	c, _ := a.Look()
+	p := doctor.Patient{Config: a.Config(), Status: a.Status(), VIPs: map[string]*config.VIP{}}
+	for name, want := range c.Known {
+		p.VIPs[name] = want.Config
+	}
+	if c.Reachable { // else nothing could be moved
+		p.Rebalance = c.Rebalance(c.AllRules())
+	}
+	return doctor.Examine(ctx, p), nil
 }

@@ -71,7 +71,7 @@ func (p *Page) Reloaded(r api.Reloaded) {
 	}
 }
 
-// Diagnosis adds the doctor's findings.
+// Diagnosis adds the doctor's findings, and then its advice.
 func (p *Page) Diagnosis(d api.Diagnosis) {
 	if len(d.Findings) == 0 {
 		p.line(span{"No problems found.", green})
@@ -80,6 +80,14 @@ func (p *Page) Diagnosis(d api.Diagnosis) {
 		p.gap()
 		p.line(span{"! " + string(f.Code), yellow}, text(": "+f.Message))
 		p.fix(f)
+	}
+	if len(d.Advice) > 0 {
+		p.gap()
+		p.line(span{"Advice:", bold})
+	}
+	for _, a := range d.Advice {
+		p.Linef("- %s: %s", a.Code, a.Message)
+		p.fix(a)
 	}
 }
 

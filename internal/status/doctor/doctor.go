@@ -15,10 +15,19 @@ import (
 	"github.com/vipd-project/vipd/internal/diag"
 )
 
-// Examine returns the status's warnings and everything else that it finds,
-// each with a fix. It reads files and sends probes, so it may take seconds.
-func Examine(ctx context.Context, cfg *config.Config, status *api.Status) api.Diagnosis {
-	return api.Diagnosis{Findings: diagnose(gather(ctx, cfg, status))}
+// Patient is what the daemon knows already.
+type Patient struct {
+	Config    *config.Config
+	Status    *api.Status
+	VIPs      map[string]*config.VIP // this node's, with those added at run time
+	Rebalance map[string]string      // where vipctl rebalance would move VIPs
+}
+
+// Examine returns the status's warnings, everything else that it finds, and its
+// advice, each with a fix. It reads files and sends probes, so it may take seconds.
+func Examine(ctx context.Context, p Patient) api.Diagnosis {
+	f := gather(ctx, p)
+	return api.Diagnosis{Findings: diagnose(f), Advice: advise(f)}
 }
 
 // ClusterWarnings returns the findings that belong in the status too. They
@@ -32,7 +41,7 @@ type rule func(*facts, *report)
 func diagnose(f *facts) []diag.Warning {
 	return apply(f,
 		warnings, etcdThroughVIP, slowEtcd, versionsDiffer, filesDiffer, noStandby,
-		conflicts, networkManagers, kernelSupport, sysctls, certificates, commands, unexamined,
+		checksThroughVIP, conflicts, networkManagers, kernelSupport, sysctls, replies, certificates, commands, unexamined,
 	)
 }
 
@@ -69,6 +78,14 @@ func unexamined(f *facts, r *report) {
 }
 
 func sortedKeys[V any](m map[string]V) []string { return slices.Sorted(maps.Keys(m)) }
+
+// only returns the name if there is just one.
+func only(names []string) string {
+	if len(names) != 1 {
+		return ""
+	}
+	return names[0]
+}
 
 func warnings(f *facts, r *report) {
 	for _, w := range f.status.Warnings {

@@ -18,13 +18,15 @@ import (
 	"github.com/vipd-project/vipd/internal/netif"
 )
 
-// lookupLimit bounds the resolving of all of etcd's names.
+// lookupLimit bounds the resolving of all of etcd's names, and that of the checks'.
 const lookupLimit = 5 * time.Second
 
 // facts are all that the rules go by.
 type facts struct {
-	cfg    *config.Config
-	status *api.Status
+	cfg       *config.Config
+	status    *api.Status
+	vips      map[string]*config.VIP
+	rebalance map[string]string
 
 	// root is the host's files from "/", for the kernel's and the network
 	// managers' state. Which of them matter depends on what others say.
@@ -34,6 +36,8 @@ type facts struct {
 	readOnly   map[string]bool // of the paths that the daemon may have to write
 
 	endpoints    map[string][]netip.Addr // etcd's, resolved
+	targets      map[string][]netip.Addr // the hosts that VIPs' checks ask, resolved
+	ways         []way                   // back to the VIPs' clients
 	links        []link                  // those that VIPs go on
 	answers      []answer                // from other machines, for our VIPs
 	certificates []certificate
@@ -42,9 +46,10 @@ type facts struct {
 	gaps []error // each reads on from "could not"
 }
 
-func gather(ctx context.Context, cfg *config.Config, status *api.Status) *facts {
+func gather(ctx context.Context, p Patient) *facts {
+	cfg := p.Config
 	f := &facts{
-		cfg: cfg, status: status,
+		cfg: cfg, status: p.Status, vips: p.VIPs, rebalance: p.Rebalance,
 		root: os.DirFS("/"), privileged: os.Geteuid() == 0, unfit: netif.Check(),
 		readOnly: map[string]bool{}, certificates: readCertificates(cfg), commands: findCommands(cfg),
 	}
@@ -53,6 +58,7 @@ func gather(ctx context.Context, cfg *config.Config, status *api.Status) *facts 
 		f.readOnly[path] = unix.Faccessat(unix.AT_FDCWD, path, unix.W_OK, unix.AT_EACCESS) != nil
 	}
 	f.resolveEndpoints(ctx)
+	f.resolveTargets(ctx)
 	f.examineLinks(ctx)
 	return f
 }

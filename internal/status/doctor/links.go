@@ -55,6 +55,7 @@ func (f *facts) examineLinks(ctx context.Context) {
 		f.gaps = append(f.gaps, fmt.Errorf("list the links: %w", err))
 	}
 	f.links = linksOf(placements, interfaces)
+	f.examineWays(placements)
 	f.probe(ctx, placements)
 }
 

@@ -106,6 +106,23 @@ func TestRules(t *testing.T) {
 		"vipd will set": {files(forwarding4, "0"), "", ""},
 		"vipd may not":  {func(f *facts) { files(forwarding4, "0")(f); f.readOnly[forwarding4] = true }, "sysctl", "net.ipv4.ip_forward = 1"},
 
+		"neighbours elsewhere": {func(f *facts) {
+			files("/proc/sys/net/ipv4/conf/eth0.7/rp_filter", "1")(f)
+			f.ways = []way{{vip: "db", addr: f.status.VIPs[0].Addresses[0], link: "eth0.7", arp: true, subnet: netip.MustParsePrefix("192.0.2.0/24"), near: []string{"eth1"}}}
+		}, "rp-filter", "db to the hosts of 192.0.2.0/24 would leave by eth1"},
+		"no rp_filter in IPv6": {func(f *facts) {
+			files("/proc/sys/net/ipv4/conf/all/rp_filter", "1")(f)
+			f.ways = []way{{vip: "web", addr: f.status.VIPs[2].Addresses[1], link: "eth0.7", arp: true, far: []string{"eth1"}}}
+		}, "", ""},
+		"one cause, many VIPs": {func(f *facts) {
+			f.ways = []way{{vip: "db", routed: true}, {vip: "db", routed: true}, {vip: "web", routed: true}}
+		}, "no-route-back", "from db, web have"},
+		"a service's check, by name": {func(f *facts) {
+			f.vips = map[string]*config.VIP{"db": {RequireServices: []string{"https"}}}
+			f.cfg.Services["https"].Checks = []*config.Check{{Target: config.HostPort{Host: "db.example"}}}
+			f.targets = map[string][]netip.Addr{"db.example": f.status.VIPs[0].Addresses}
+		}, "check-through-vip", "guards db and is aimed at it (db.example)"},
+
 		"expiring":   {func(f *facts) { f.certificates[0].expires = f.status.Time.Add(24 * time.Hour) }, "certificate-expiring", "2026-01-06"},
 		"expired":    {func(f *facts) { f.certificates[0].expires = f.status.Time }, "certificate-expired", "/c.pem"},
 		"unreadable": {func(f *facts) { f.certificates[0].err = errors.New("gone") }, "certificate-unreadable", "gone"},
@@ -125,5 +142,13 @@ func TestRules(t *testing.T) {
 		if len(got) != 1 || string(got[0].Code) != c.code || got[0].Fix == "" || !strings.Contains(got[0].Message+got[0].Fix, c.text) {
 			t.Errorf("%s: got %+v, want %q with %q", name, got, c.code, c.text)
 		}
+	}
+}
+
+func TestAMoveBetweenLikeSharesIsNoPile(t *testing.T) {
+	f := sound()
+	f.rebalance = map[string]string{"web": "lb3"}
+	if got := advise(f); len(got) > 0 {
+		t.Errorf("got %+v", got)
 	}
 }
