@@ -23,5 +23,5 @@ func Cleanup(ctx context.Context, stateDir string, keepConnections bool, log *sl
 		return err
 	}
 	defer lock.Close()
-	return errors.Join(route.Cleanup(), fence.Cleanup(), ipvs.Cleanup(log, keepConnections), notify.RunOwed(ctx, stateDir, log))
+	return errors.Join(route.Cleanup(), fence.Cleanup(log), ipvs.Cleanup(log, keepConnections), notify.RunOwed(ctx, stateDir, log))
 }

@@ -46,10 +46,10 @@ func open(cfg *config.Config, fence *fence.Fence, log *logging.Log) (*Agent, err
 	if err != nil {
 		return nil, err
 	}
-	if a.links, err = netif.OpenLinks(assess); err != nil {
+	if a.addresses, err = netif.OpenAddresses(log.Logger, serve); err != nil {
 		return nil, err
 	}
-	if a.addresses, err = netif.OpenAddresses(log.Logger, serve); err != nil {
+	if a.links, err = netif.OpenLinks(a.addresses, assess); err != nil {
 		return nil, err
 	}
 	for method, open := range announcers {

@@ -26,7 +26,7 @@ func (m *Machine) usable(v *vip) []netip.Addr {
 	}
 	barred := func(addr netip.Addr) bool {
 		c := m.view.Claims[addr]
-		return c == nil && !v.forced.holding || c != nil && c.VIP != v.name || v.dropping[addr]
+		return c == nil && !v.forced.holding || c != nil && c.VIP != v.name || v.dropping[addr] || slices.Contains(v.want.HostOwned, addr)
 	}
 	if !slices.ContainsFunc(v.want.Addresses, barred) {
 		return v.want.Addresses

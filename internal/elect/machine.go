@@ -49,6 +49,8 @@ type Want struct {
 	Unfit     *diag.Reason // nil if the host could hold it
 	// Yield has the nodes that fresh results show to be better, each with what this one lacks.
 	Yield map[string]string
+	// HostOwned are those of Addresses that the host has as its own. No Hold has them: the fence would silence them.
+	HostOwned []netip.Addr
 }
 
 // Machine is one node's part in the election. Give it events in any order, each

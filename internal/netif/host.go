@@ -61,6 +61,7 @@ type host struct {
 	ownAt   map[netip.Addr][]int // the links of each of those
 	ours    map[linkAddr]mark
 	primary map[linkAddr]bool // those of ours that lead an IPv4 subnet
+	strays  []stray
 }
 
 // dialRouteEvents opens a socket that hears of changes to links and addresses.
@@ -98,8 +99,9 @@ func dialRouteEvents(removals bool) (*netlink.Conn, error) {
 	}, unix.RTNLGRP_LINK, unix.RTNLGRP_IPV4_IFADDR, unix.RTNLGRP_IPV6_IFADDR)
 }
 
-// readHost asks the kernel for its links and addresses.
-func readHost(conn *netlink.Conn) (*host, error) {
+// readHost asks the kernel for its links and addresses. An unmarked address is
+// the host's own, unless it is among held.
+func readHost(conn *netlink.Conn, held map[netip.Addr]bool) (*host, error) {
 	links, err := dump(conn, unix.RTM_GETLINK, make([]byte, unix.SizeofIfInfomsg))
 	if err != nil {
 		return nil, fmt.Errorf("listing links: %w", err)
@@ -113,10 +115,16 @@ func readHost(conn *netlink.Conn) (*host, error) {
 		h.addLink(parseLink(m.Data))
 	}
 	for _, m := range addresses {
-		if at, mark := parseAddress(m.Data); at.prefix.IsValid() {
+		at, mark := parseAddress(m.Data)
+		switch flags := nl.DeserializeIfAddrmsg(m.Data).Flags; {
+		case !at.prefix.IsValid():
+		case mark == unmarked && held[at.prefix.Addr()]:
+			peer := addrAttribute(m.Data[unix.SizeofIfAddrmsg:], unix.IFA_ADDRESS, unix.IFA_LOCAL)
+			h.strays = append(h.strays, stray{at, peer, flags&unix.IFA_F_TENTATIVE != 0})
+		default:
 			h.addAddress(at, mark)
 			if mark != unmarked && at.prefix.Addr().Is4() && !at.prefix.IsSingleIP() {
-				h.primary[at] = nl.DeserializeIfAddrmsg(m.Data).Flags&unix.IFA_F_SECONDARY == 0
+				h.primary[at] = flags&unix.IFA_F_SECONDARY == 0
 			}
 		}
 	}

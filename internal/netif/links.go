@@ -44,14 +44,16 @@ func (e *UnusableError) Error() string {
 // Links is a view of the host's links and own addresses, kept up to date.
 type Links struct {
 	conn, events *netlink.Conn
+	addresses    *Addresses
 	changed      func()
 	host         atomic.Pointer[host]
 }
 
 // OpenLinks takes a first view. Run calls changed, which must not block, when
-// Resolve's answers may have changed.
-func OpenLinks(changed func()) (_ *Links, err error) {
-	l := &Links{changed: changed}
+// Resolve's answers may have changed. Copies of what addresses holds are not
+// taken for the host's own; it may be nil.
+func OpenLinks(addresses *Addresses, changed func()) (_ *Links, err error) {
+	l := &Links{addresses: addresses, changed: changed}
 	var opened kernel.Closers
 	defer opened.CloseOn(&err)
 	if l.events, err = opened.Add(dialRouteEvents(false)); err != nil {
@@ -80,7 +82,11 @@ func (l *Links) Run(ctx context.Context) error {
 }
 
 func (l *Links) refresh() error {
-	h, err := readHost(l.conn)
+	var held map[netip.Addr]bool
+	if l.addresses != nil {
+		held = l.addresses.Snapshot().Held
+	}
+	h, err := readHost(l.conn, held)
 	if err == nil {
 		h.ours, h.primary = nil, nil // large, and the events that would keep it true are filtered out
 		l.host.Store(h)

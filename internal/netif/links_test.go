@@ -66,9 +66,10 @@ func TestLinksFollowTheKernel(t *testing.T) {
 	t.Parallel()
 	b := netiftest.NewBench(t)
 	news := wake.NewSignal()
-	links := netiftest.In(b.Host, func() (*Links, error) { return OpenLinks(func() { news.Send() }) })
+	p := Plumb(b)
+	links := netiftest.In(b.Host, func() (*Links, error) { return OpenLinks(p.Addresses, func() { news.Send() }) })
 	netiftest.Start(t, links.Run)
-	Plumb(b).Place(netiftest.OnEth0All(vips)...)
+	p.Place(netiftest.OnEth0All(vips)...)
 	eth0 := b.Host.Eth0()
 	for _, step := range []struct {
 		do   func()
@@ -77,7 +78,7 @@ func TestLinksFollowTheKernel(t *testing.T) {
 		{func() {}, "eth0"},
 		{eth0.Unplug, "no-carrier"},
 		{eth0.Plug, "eth0"},
-		{func() { b.Host.Run("ip", "address", "add", vip4.String(), "dev", "lo") }, "host-address"},
+		{func() { p.Place(); b.Host.Run("ip", "address", "add", vip4.String(), "dev", "lo") }, "host-address"},
 		{func() { b.Host.Run("ip", "address", "del", netiftest.Single(vip4).String(), "dev", "lo") }, "eth0"},
 		{func() { b.Host.Run("ip", "link", "del", "eth0") }, "no-subnet"},
 		{eth0.Recreate, "eth0"},

@@ -17,7 +17,7 @@ func TestLockAdmitsOneForEachNamespace(t *testing.T) {
 	first := netiftest.In(b.Host, netif.Lock)
 	defer netiftest.In(b.Client, netif.Lock).Close()
 	b.Host.Run("nft", "flush ruleset")
-	b.Host.Must(fence.Cleanup)
+	b.Host.Must(func() error { return fence.Cleanup(quiet) })
 	try := func() error {
 		lock, err := netif.Lock()
 		if err == nil {

@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"net/netip"
 	"time"
 
 	"github.com/mdlayher/netlink"
@@ -25,12 +26,16 @@ func lifetime(count int) time.Duration {
 }
 
 func addressMessage(kind netlink.HeaderType, flags netlink.HeaderFlags, at linkAddr) netlink.Message {
+	return peerMessage(kind, flags, at, at.prefix.Addr())
+}
+
+func peerMessage(kind netlink.HeaderType, flags netlink.HeaderFlags, at linkAddr, peer netip.Addr) netlink.Message {
 	addr := at.prefix.Addr().AsSlice()
 	info := nl.NewIfAddrmsg(nl.GetIPFamily(addr))
 	info.Prefixlen, info.Index = uint8(at.prefix.Bits()), uint32(at.index)
 	data := append(make([]byte, 0, 96), info.Serialize()...)
 	data = kernel.AppendAttribute(data, unix.IFA_LOCAL, addr)
-	data = kernel.AppendAttribute(data, unix.IFA_ADDRESS, addr) // or IPv4 would delete it whatever its length
+	data = kernel.AppendAttribute(data, unix.IFA_ADDRESS, peer.AsSlice()) // or IPv4 would delete it whatever its length
 	return netlink.Message{Header: netlink.Header{Type: kind, Flags: netlink.Request | flags}, Data: data}
 }
 
@@ -98,11 +103,16 @@ func (h *host) remove(conn *netlink.Conn, addrs []linkAddr) error {
 	}
 	var failure error
 	for i, err := range kernel.Request(conn, messages) {
-		if err == nil || errors.Is(err, unix.EADDRNOTAVAIL) || errors.Is(err, unix.ENODEV) || errors.Is(err, unix.ENXIO) {
+		if isGone(err) {
 			delete(h.ours, addrs[i])
 		} else {
 			failure = fmt.Errorf("removing %s from %s: %w", addrs[i].prefix, h.byIndex[addrs[i].index].name, err)
 		}
 	}
 	return failure
+}
+
+// isGone reports whether a removal with that outcome has left no address.
+func isGone(err error) bool {
+	return err == nil || errors.Is(err, unix.EADDRNOTAVAIL) || errors.Is(err, unix.ENODEV) || errors.Is(err, unix.ENXIO)
 }

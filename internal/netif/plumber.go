@@ -1,6 +1,7 @@
 package netif
 
 import (
+	"cmp"
 	"errors"
 	"log/slog"
 	"maps"
@@ -33,6 +34,9 @@ type plumber struct {
 	stale    bool      // host must be read again
 	retry    time.Time // after a failure that concerns no one entry
 
+	// held are the fenced addresses, each from when it is first put on a link until no copy of it is left.
+	held map[netip.Addr]bool
+
 	entries   []*entry
 	leaving   map[linkAddr]bool // true once its connections have been reset
 	resetting bool
@@ -40,13 +44,13 @@ type plumber struct {
 }
 
 func openPlumber(log *slog.Logger) (_ *plumber, err error) {
-	p := &plumber{log: log, leaving: map[linkAddr]bool{}, resetDone: make(chan []linkAddr, 1)}
+	p := &plumber{log: log, held: map[netip.Addr]bool{}, leaving: map[linkAddr]bool{}, resetDone: make(chan []linkAddr, 1)}
 	var opened kernel.Closers
 	defer opened.CloseOn(&err)
 	if p.conn, err = opened.Add(kernel.DialRoute()); err != nil {
 		return nil, err
 	}
-	if p.host, err = readHost(p.conn); err != nil {
+	if p.host, err = readHost(p.conn, nil); err != nil {
 		return nil, err
 	}
 	p.resetter, err = openResetter()
@@ -107,6 +111,8 @@ func (p *plumber) work(now time.Time, report func()) {
 		err = errors.Join(err, p.removeReset())
 		p.startReset()
 	}
+	// Strays go after ours are back, so that the address is never missing.
+	err = errors.Join(err, p.letGo(), p.host.removeStrays(p.conn, anyStray))
 	if err != nil {
 		p.log.Error("cannot update addresses", "err", err)
 		p.retry = now.Add(retryAfter)
@@ -118,14 +124,19 @@ func (p *plumber) review() error {
 	if !p.stale {
 		return nil
 	}
-	h, err := readHost(p.conn)
+	h, err := readHost(p.conn, p.held)
 	if err != nil {
 		return err
 	}
 	p.host, p.stale = h, false
 	maps.DeleteFunc(p.leaving, func(at linkAddr, _ bool) bool { return h.ours[at] == unmarked })
+	p.findMarkedStrays()
+	h.logStrays(p.log)
 	lost := 0
 	for _, e := range p.entries {
+		if e.Placed && h.adopt(e.at, markOf(e.Address)) {
+			e.due = time.Time{}
+		}
 		l, err := h.linkFor(e.Prefix.Addr(), e.Link)
 		switch {
 		case !e.Placed:
@@ -211,7 +222,9 @@ func (p *plumber) put(due []*entry, now time.Time) bool {
 		}
 		// Rounding lets addresses that came at different times share a wake-up.
 		e.at, e.Placed, e.Err, e.due = linkAddr{e.Prefix, e.link.index}, true, nil, now.Add(life/2).Truncate(life/8)
-		p.host.ours[e.at] = markOf(e.Address)
+		if p.host.ours[e.at] = markOf(e.Address); !e.Anycast {
+			p.held[e.Prefix.Addr()] = true
+		}
 	}
 	return ok
 }
@@ -223,18 +236,22 @@ func markOf(a plumbing.Address) mark {
 	return markFenced
 }
 
-// clearWay removes, with their connections intact, departing copies of
-// addresses that are about to be added: IPv6 allows only one on a link.
+// clearWay removes, with their connections intact, departing and stray copies
+// of addresses that are about to be added: IPv6 allows only one on a link.
 func (p *plumber) clearWay(due []*entry) {
-	if len(p.leaving) == 0 {
+	if len(p.leaving)+len(p.host.strays) == 0 {
 		return
 	}
-	coming := make(map[netip.Addr]bool, len(due))
+	coming := make(map[netip.Addr]netip.Prefix, len(due))
 	for _, e := range due {
-		coming[e.Prefix.Addr()] = true
+		coming[e.Prefix.Addr()] = e.Prefix
 	}
-	// One that stays is still leaving, and removeReset reports why.
-	_ = p.removeIf(func(at linkAddr) bool { return coming[at.prefix.Addr()] })
+	// One that stays is tried again later in work, which reports why.
+	_ = p.removeIf(func(at linkAddr) bool { return coming[at.prefix.Addr()].IsValid() })
+	_ = p.host.removeStrays(p.conn, func(s stray) bool {
+		prefix := coming[s.prefix.Addr()]
+		return prefix == s.prefix || prefix.Addr().Is6()
+	})
 }
 
 func (p *plumber) removeReset() error {
@@ -286,7 +303,7 @@ func (p *plumber) removeAll() error {
 		p.endReset(<-p.resetDone)
 	}
 	p.stale = true
-	return errors.Join(p.review(), p.removeReset())
+	return errors.Join(p.review(), p.removeReset(), p.letGo())
 }
 
 // nextDue is when there will be work, or zero for never.
@@ -294,11 +311,16 @@ func (p *plumber) nextDue() time.Time {
 	if !p.retry.IsZero() || len(p.entries) == 0 {
 		return p.retry
 	}
-	return slices.MinFunc(p.entries, func(a, b *entry) int { return a.due.Compare(b.due) }).due
+	first := slices.MinFunc(p.entries, func(a, b *entry) int { return a.due.Compare(b.due) })
+	return cmp.Or(first.due, time.Now()) // an entry's zero means at once
 }
 
 func (p *plumber) snapshot() plumbing.Snapshot {
 	s := plumbing.Snapshot{Placements: make(map[plumbing.Address]plumbing.Placement, len(p.entries)), Wanted: make(map[netip.Addr]bool, len(p.entries)+len(p.leaving))}
+	s.Held = maps.Clone(p.held)
+	for addr := range p.held {
+		s.Wanted[addr] = false
+	}
 	for at := range p.leaving {
 		s.Wanted[at.prefix.Addr()] = false
 	}

@@ -1,15 +1,18 @@
 package netif
 
 import (
+	"log/slog"
+	"net/netip"
+
 	"github.com/mdlayher/netlink"
 
 	"github.com/vipd-project/vipd/internal/netif/kernel"
 )
 
 // Sweep removes vipd's fenced addresses, its anycast ones too if anycast is set,
-// and its source NAT. The caller holds the [Lock].
-func Sweep(route *netlink.Conn, n *kernel.NFT, anycast bool) error {
-	h, err := readHost(route)
+// every copy of those in guarded, and its source NAT. The caller holds the [Lock].
+func Sweep(log *slog.Logger, route *netlink.Conn, n *kernel.NFT, guarded map[netip.Addr]bool, anycast bool) error {
+	h, err := readHost(route, guarded)
 	if err != nil {
 		return err
 	}
@@ -21,6 +24,10 @@ func Sweep(route *netlink.Conn, n *kernel.NFT, anycast bool) error {
 		}
 	}
 	if err := h.remove(route, addrs); err != nil {
+		return err
+	}
+	h.logStrays(log)
+	if err := h.removeStrays(route, anyStray); err != nil {
 		return err
 	}
 	return sweepSourceNAT(n)

@@ -130,7 +130,9 @@ func place(rules *config.VIP, addresses []Address, was *vip) *vip {
 	for _, a := range addresses {
 		addr := a.Prefix.Addr()
 		v.Addresses, v.Unfit = append(v.Addresses, addr), cmp.Or(v.Unfit, a.Unusable)
-		if a.Unusable != nil && a.Unusable.Code != diag.HostAddress {
+		if a.Unusable != nil && a.Unusable.Code == diag.HostAddress {
+			v.HostOwned = append(v.HostOwned, addr)
+		} else if a.Unusable != nil {
 			a.Link = was.placed[addr].Link
 		}
 		if a.Link != "" {
@@ -153,7 +155,8 @@ func (v *vip) settle(old *elect.Want, now time.Time) (changed bool) {
 	} else if is != nil && is.Since.IsZero() {
 		v.Unfit = &diag.Reason{Code: is.Code, Text: is.Text, Since: now}
 	}
-	if old != nil && old.Config == v.Config && was == v.Unfit && slices.Equal(old.Addresses, v.Addresses) && maps.Equal(old.Yield, v.Yield) {
+	if old != nil && old.Config == v.Config && was == v.Unfit && slices.Equal(old.Addresses, v.Addresses) &&
+		slices.Equal(old.HostOwned, v.HostOwned) && maps.Equal(old.Yield, v.Yield) {
 		v.Want = old
 	}
 	return v.Unfit != was

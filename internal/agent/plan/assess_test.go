@@ -57,7 +57,7 @@ func TestAnAddressKeepsAFailedLinkUnlessItIsTheHostsOwn(t *testing.T) {
 	for code, link := range map[diag.Code]string{diag.NoCarrier: "eth0", diag.HostAddress: ""} {
 		failed := []Address{{Prefix: at.Prefix, Unusable: &diag.Reason{Code: code}}}
 		before := place(&config.VIP{}, []Address{{Prefix: at.Prefix, Link: "eth0"}}, unseen)
-		if v := place(before.Config, failed, before); v.Unfit.Code != code || v.placed[addr].Link != link {
+		if v := place(before.Config, failed, before); v.Unfit.Code != code || v.placed[addr].Link != link || (len(v.HostOwned) > 0) != (link == "") {
 			t.Errorf("%s: got %v and %v", code, v.Unfit, v.placed)
 		}
 		if v := place(before.Config, failed, unseen); len(v.placed) > 0 {

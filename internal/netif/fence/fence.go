@@ -54,7 +54,7 @@ func Open(log *slog.Logger) (_ *Fence, err error) {
 	if f.events, err = opened.Add(f.nft.Events()); err != nil {
 		return nil, err
 	}
-	if err := sweep(f.route, f.nft, false); err != nil {
+	if err := sweep(f.log, f.route, f.nft, false); err != nil {
 		return nil, err
 	}
 	return f, f.rebuild()
@@ -62,7 +62,7 @@ func Open(log *slog.Logger) (_ *Fence, err error) {
 
 // Sync makes holds the exact list of guarded addresses. List an address from
 // before it is plumbed until after it is removed; of two holds on one address
-// the earlier counts.
+// the earlier counts. List none of the host's own: a sweep removes what is listed.
 //
 // Once Sync has returned nil, each address falls silent no later than its Until.
 // It may do so early, or never open, by two ticks of the kernel's timer and the
@@ -129,12 +129,12 @@ func (f *Fence) Close() error {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	_ = f.events.Close() // Run, if it ran, has done so
-	return errors.Join(sweep(f.route, f.nft, false), f.nft.Close(), f.route.Close())
+	return errors.Join(sweep(f.log, f.route, f.nft, false), f.nft.Close(), f.route.Close())
 }
 
 // Cleanup removes the addresses and rules that a dead daemon left in this
 // network namespace. The caller holds the [netif.Lock].
-func Cleanup() error {
+func Cleanup(log *slog.Logger) error {
 	route, err := kernel.DialRoute()
 	if err != nil {
 		return err
@@ -144,13 +144,17 @@ func Cleanup() error {
 	if err != nil {
 		return err
 	}
-	return errors.Join(sweep(route, n, true), n.Close())
+	return errors.Join(sweep(log, route, n, true), n.Close())
 }
 
 // sweep removes the addresses, and only then the rules: the other order would
 // let those addresses answer again.
-func sweep(route *netlink.Conn, n *kernel.NFT, anycast bool) error {
-	if err := netif.Sweep(route, n, anycast); err != nil {
+func sweep(log *slog.Logger, route *netlink.Conn, n *kernel.NFT, anycast bool) error {
+	guarded, err := readGuarded(n)
+	if err != nil {
+		return err
+	}
+	if err := netif.Sweep(log, route, n, guarded, anycast); err != nil {
 		return err
 	}
 	n.DiscardTables(append(tablesNamed(tableName), tablesNamed(spareTableName)...))

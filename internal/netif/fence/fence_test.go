@@ -269,7 +269,7 @@ func TestFenceWithstandsAFlushAndOutlivesItsProcess(t *testing.T) {
 	die(f)
 	p.expectShut("after its process", vip4)
 	p.expectOpen("after its process", vip6)
-	lab.Eventually(t, "cleaning up", func() error { return p.Host.Do(Cleanup) }) // a child may hold the socket until it execs
+	lab.Eventually(t, "cleaning up", func() error { return p.Host.Do(cleanup) }) // a child may hold the socket until it execs
 	if rules := p.Ruleset(); rules != "" {
 		t.Errorf("left behind:\n%s", rules)
 	}
@@ -320,7 +320,7 @@ func TestWhatADeadDaemonLeftIsRemoved(t *testing.T) {
 	b.ExpectAddresses(false, vips...)
 	b.ExpectAddresses(true, anycast.Prefix.Addr())
 	die(f)
-	lab.Eventually(t, "cleaning up", func() error { return b.Host.Do(Cleanup) })
+	lab.Eventually(t, "cleaning up", func() error { return b.Host.Do(cleanup) })
 	b.ExpectAddresses(false, anycast.Prefix.Addr())
 	b.ExpectAddresses(true, b.Host.IP4(), b.Host.IP6(), lab.NetA.IP4(7), lab.NetA.IP4(8))
 	if rules := b.Ruleset(); rules != "" {

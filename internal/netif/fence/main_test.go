@@ -142,3 +142,5 @@ func (p *path) expectOpen(when string, addrs ...netip.Addr) {
 		lab.Eventually(p.T, when+", "+vip.String()+" is open", func() error { return netiftest.Is(p.in(vip) && p.out(vip) && p.local(vip), "shut") })
 	}
 }
+
+func cleanup() error { return Cleanup(quiet) }

@@ -1,6 +1,7 @@
 package fence
 
 import (
+	"fmt"
 	"net/netip"
 
 	"github.com/google/nftables"
@@ -54,6 +55,27 @@ func tablesNamed(name string) []*nftables.Table {
 	return []*nftables.Table{{Name: name, Family: nftables.TableFamilyINet}, {Name: name, Family: nftables.TableFamilyARP}}
 }
 
+func guardedName(v *kernel.IPVersion) string { return "guarded" + v.Suffix }
+
+// readGuarded returns the addresses behind the fence that the kernel has, whoever made it.
+func readGuarded(n *kernel.NFT) (map[netip.Addr]bool, error) {
+	guarded := map[netip.Addr]bool{}
+	for _, name := range []string{tableName, spareTableName} {
+		for _, v := range []*kernel.IPVersion{kernel.IPv4, kernel.IPv6} {
+			elements, err := n.Elements(&nftables.Set{Table: tablesNamed(name)[0], Name: guardedName(v)})
+			if err != nil {
+				return nil, fmt.Errorf("reading the fence: %w", err)
+			}
+			for _, e := range elements {
+				if addr, ok := netip.AddrFromSlice(e.Key); ok {
+					guarded[addr] = true
+				}
+			}
+		}
+	}
+	return guarded, nil
+}
+
 // newRuleset queues empty tables, which see no packet until attach.
 func newRuleset(n *kernel.NFT, name string) *ruleset {
 	r := &ruleset{nft: n, name: name, tables: tablesNamed(name)}
@@ -66,7 +88,7 @@ func newRuleset(n *kernel.NFT, name string) *ruleset {
 			}
 			s := addrSets{
 				version: v,
-				guarded: &nftables.Set{Table: t, Name: "guarded" + v.Suffix, KeyType: v.Key},
+				guarded: &nftables.Set{Table: t, Name: guardedName(v), KeyType: v.Key},
 				gates:   &nftables.Set{Table: t, Name: "gates" + v.Suffix, KeyType: v.Key, IsMap: true, DataType: nftables.TypeVerdict},
 			}
 			n.AddSet(s.guarded)

@@ -72,6 +72,18 @@ func CheckNFT() error {
 	return err
 }
 
+// Elements returns what the kernel has in a set: nothing, if there is no such set.
+func (n *NFT) Elements(s *nftables.Set) ([]nftables.SetElement, error) {
+	if err := n.Socket.SetReadDeadline(time.Now().Add(replyTimeout)); err != nil {
+		return nil, err
+	}
+	elements, err := n.Lib.GetSetElements(s)
+	if err != nil && strings.HasSuffix(err.Error(), unix.ENOENT.Error()) { // the library keeps only the text
+		err = nil
+	}
+	return elements, errors.Join(err, n.Socket.SetReadDeadline(time.Time{}))
+}
+
 func (n *NFT) Close() error { return n.Lib.CloseLasting() }
 
 // queue has add put a few messages into one transaction. After a failure it

@@ -25,6 +25,7 @@ type Snapshot struct {
 	Placements map[Address]Placement
 	Wanted     map[netip.Addr]bool // false: on its way out
 	Asked      map[netip.Addr]bool // by the last Set, which may not have been taken up
+	Held       map[netip.Addr]bool // fenced, and put on a link by us: any copy of one is removed, and is not the host's own
 }
 
 // Of returns how a stands: the zero Placement unless the last Set had it, and one with it has been taken up.
@@ -35,8 +36,8 @@ func (s Snapshot) Of(a Address) Placement {
 	return s.Placements[a]
 }
 
-// Lingers reports whether addr is on a link, or may yet be put on one without
-// another Set. While it does, it needs the fence.
+// Lingers reports whether addr or a copy of it is on a link, or may yet be put on one
+// without another Set. While it does, it needs the fence.
 func (s Snapshot) Lingers(addr netip.Addr) bool {
 	_, present := s.Wanted[addr]
 	return present || s.Asked[addr]

@@ -40,7 +40,7 @@ type placement struct {
 }
 
 func (f *facts) examineLinks(ctx context.Context) {
-	view, err := netif.OpenLinks(func() {})
+	view, err := netif.OpenLinks(nil, func() {})
 	if err != nil {
 		f.gaps = append(f.gaps, fmt.Errorf("list the links: %w", err))
 		return
