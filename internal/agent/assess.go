@@ -99,6 +99,9 @@ func (a *Agent) locate(cfg *config.Config) map[string][]plan.Address {
 		for _, address := range addresses {
 			at := plan.Address{Prefix: address.Prefix}
 			link, err := a.links.Resolve(address.Prefix.Addr(), address.Interface, routed)
+			if err == nil && !routed {
+				err = a.links.CheckWayBack(address.Prefix, link)
+			}
 			if unusable, ok := errors.AsType[*netif.UnusableError](err); ok {
 				at.Unusable = unusable.Reason.Because("%v", err)
 			}

@@ -32,6 +32,9 @@ type link struct {
 	name              string
 	loopback          bool
 	up, carrier       bool
+	neighbours        bool // it finds them by ARP or neighbour discovery
+	portOf            int  // the bridge or bond that takes its packets, or zero
+	inVRF             bool
 	hardware          string
 	carrierChanges    uint32
 	promotesSecondary bool // net.ipv4.conf.LINK.promote_secondaries is 1
@@ -62,6 +65,7 @@ type host struct {
 	ours    map[linkAddr]mark
 	primary map[linkAddr]bool // those of ours that lead an IPv4 subnet
 	strays  []stray
+	had     map[string][]netip.Prefix // each link's subnets since the start; only Links keeps it
 }
 
 // dialRouteEvents opens a socket that hears of changes to links and addresses.
@@ -201,12 +205,20 @@ const confPromoteSecondaries = 20
 func parseLink(b []byte) link {
 	info, attrs := nl.DeserializeIfInfomsg(b), b[unix.SizeofIfInfomsg:]
 	conf := attribute(attrs, unix.IFLA_AF_SPEC, unix.AF_INET, unix.IFLA_INET_CONF)
+	var portOf uint32
+	role := unix.ByteSliceToString(attribute(attrs, unix.IFLA_LINKINFO, unix.IFLA_INFO_SLAVE_KIND))
+	if slices.Contains([]string{"bridge", "bond", "team", "openvswitch"}, role) {
+		portOf = word(attribute(attrs, unix.IFLA_MASTER), 0)
+	}
 	return link{
 		index:             int(info.Index),
 		name:              unix.ByteSliceToString(attribute(attrs, unix.IFLA_IFNAME)),
 		loopback:          info.Flags&unix.IFF_LOOPBACK != 0,
 		up:                info.Flags&unix.IFF_UP != 0,
 		carrier:           info.Flags&unix.IFF_LOWER_UP != 0,
+		neighbours:        info.Flags&unix.IFF_NOARP == 0,
+		portOf:            int(portOf),
+		inVRF:             role == "vrf",
 		hardware:          string(attribute(attrs, unix.IFLA_ADDRESS)),
 		carrierChanges:    word(attribute(attrs, unix.IFLA_CARRIER_CHANGES), 0),
 		promotesSecondary: word(conf, confPromoteSecondaries-1) != 0,

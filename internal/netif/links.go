@@ -6,6 +6,7 @@ import (
 	"maps"
 	"net/netip"
 	"slices"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -34,6 +35,12 @@ func (e *UnusableError) Error() string {
 		return fmt.Sprintf("link %s is down", e.Link)
 	case diag.NoCarrier:
 		return fmt.Sprintf("link %s has no carrier", e.Link)
+	case diag.LinkIsPort:
+		return fmt.Sprintf("link %s is a port of a bridge or bond, so %s cannot answer on it", e.Link, e.Addr)
+	case diag.SubnetLost:
+		return fmt.Sprintf("link %s has lost this host's own address in the subnet of %s, and with it the route to the clients", e.Link, e.Addr)
+	case diag.NoRoute:
+		return fmt.Sprintf("link %s has no address of this host's and no route, so the clients of %s would get no answer", e.Link, e.Addr)
 	case diag.HostAddress:
 		return fmt.Sprintf("%s is one of this host's own addresses, on %s; remove it there or choose another", e.Addr, e.Link)
 	default:
@@ -45,12 +52,13 @@ func (e *UnusableError) Error() string {
 type Links struct {
 	conn, events *netlink.Conn
 	addresses    *Addresses
+	routes       *routeReader
 	changed      func()
 	host         atomic.Pointer[host]
 }
 
 // OpenLinks takes a first view. Run calls changed, which must not block, when
-// Resolve's answers may have changed. Copies of what addresses holds are not
+// the answers of Resolve or CheckWayBack may have changed. Copies of what addresses holds are not
 // taken for the host's own; it may be nil.
 func OpenLinks(addresses *Addresses, changed func()) (_ *Links, err error) {
 	l := &Links{addresses: addresses, changed: changed}
@@ -62,12 +70,20 @@ func OpenLinks(addresses *Addresses, changed func()) (_ *Links, err error) {
 	if l.conn, err = opened.Add(kernel.DialRoute()); err != nil {
 		return nil, err
 	}
+	if l.routes, err = openRouteReader(&opened); err != nil {
+		return nil, err
+	}
 	return l, l.refresh()
 }
 
 // Run keeps the view up to date until ctx ends.
 func (l *Links) Run(ctx context.Context) error {
 	defer l.conn.Close()
+	var polling sync.WaitGroup
+	defer polling.Wait()
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	polling.Go(func() { l.routes.run(ctx, l.changed) })
 	return kernel.Watch(ctx, l.events, anyEvent, func() {
 		old := l.host.Load()
 		for l.refresh() != nil {
@@ -76,6 +92,7 @@ func (l *Links) Run(ctx context.Context) error {
 			}
 		}
 		if h := l.host.Load(); !maps.Equal(h.links, old.links) || !slices.Equal(h.own, old.own) {
+			l.routes.forget()
 			l.changed()
 		}
 	})
@@ -89,6 +106,7 @@ func (l *Links) refresh() error {
 	h, err := readHost(l.conn, held)
 	if err == nil {
 		h.ours, h.primary = nil, nil // large, and the events that would keep it true are filtered out
+		h.remember(l.host.Load())
 		l.host.Store(h)
 	}
 	return err

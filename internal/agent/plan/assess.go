@@ -129,6 +129,9 @@ func place(rules *config.VIP, addresses []Address, was *vip) *vip {
 	v := &vip{Want: &elect.Want{Config: rules}, placed: make(map[netip.Addr]plumbing.Address, len(addresses))}
 	for _, a := range addresses {
 		addr := a.Prefix.Addr()
+		if a.Unusable != nil && mayGainRoute(rules, a, addresses) {
+			a.Unusable = nil
+		}
 		v.Addresses, v.Unfit = append(v.Addresses, addr), cmp.Or(v.Unfit, a.Unusable)
 		if a.Unusable != nil && a.Unusable.Code == diag.HostAddress {
 			v.HostOwned = append(v.HostOwned, addr)
@@ -140,6 +143,20 @@ func place(rules *config.VIP, addresses []Address, was *vip) *vip {
 		}
 	}
 	return v
+}
+
+// mayGainRoute reports whether a lacks only a route that holding the VIP may bring:
+// with another of its addresses or, on a link that never had one, by a hook or a provider.
+func mayGainRoute(rules *config.VIP, a Address, all []Address) bool {
+	switch code := a.Unusable.Code; {
+	case code != diag.NoRoute && code != diag.SubnetLost:
+		return false
+	case code == diag.NoRoute && (len(rules.BeforeAnnounce)+len(rules.OnAcquire) > 0 || slices.Contains(rules.Announce, config.AnnounceExec)):
+		return true
+	}
+	return slices.ContainsFunc(all, func(b Address) bool {
+		return b.Link == a.Link && !b.Prefix.IsSingleIP() && b.Prefix.Contains(a.Prefix.Addr())
+	})
 }
 
 // settle dates v's reason, and reports whether it differs from that of old, which

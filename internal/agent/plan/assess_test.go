@@ -89,3 +89,27 @@ func TestTheElectionHearsOnlyOfChangesAndAReasonKeepsItsDate(t *testing.T) {
 		h.now = h.now.Add(time.Hour)
 	}
 }
+
+func TestAMissingRouteCountsUnlessHoldingMayBringOne(t *testing.T) {
+	arp, sibling := []config.Method{config.AnnounceARP}, Address{Prefix: netip.PrefixFrom(addr.Next(), 24), Link: "eth0"}
+	for name, c := range map[string]struct {
+		code   diag.Code
+		rules  config.VIP
+		others []Address
+		fit    bool
+	}{
+		"alone":                     {diag.NoRoute, config.VIP{Announce: arp}, nil, false},
+		"with a hook":               {diag.NoRoute, config.VIP{Announce: arp, OnAcquire: config.Command{"x"}}, nil, true},
+		"with a provider":           {diag.NoRoute, config.VIP{Announce: []config.Method{config.AnnounceExec}}, nil, true},
+		"in a sibling's subnet":     {diag.NoRoute, config.VIP{Announce: arp}, []Address{sibling}, true},
+		"a sibling on another link": {diag.NoRoute, config.VIP{Announce: arp}, []Address{{Prefix: sibling.Prefix, Link: "eth1"}}, false},
+		"lost, with a hook":         {diag.SubnetLost, config.VIP{Announce: arp, OnAcquire: config.Command{"x"}}, nil, false},
+		"lost, with a sibling":      {diag.SubnetLost, config.VIP{Announce: arp}, []Address{sibling}, true},
+		"a port, with a sibling":    {diag.LinkIsPort, config.VIP{Announce: arp}, []Address{sibling}, false},
+	} {
+		v := place(&c.rules, append(c.others, Address{Prefix: at.Prefix, Link: "eth0", Unusable: &diag.Reason{Code: c.code}}), unseen)
+		if _, placed := v.placed[addr]; (v.Unfit == nil) != c.fit || placed != c.fit {
+			t.Errorf("%s: got %v and %v", name, v.Unfit, v.placed)
+		}
+	}
+}
