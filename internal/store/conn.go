@@ -38,6 +38,7 @@ type memberConn struct {
 }
 
 type connState struct {
+	admitted bool      // the gatekeeper has found it to lead to the home cluster
 	healthy  bool      // its latest linearizable read was answered
 	answered time.Time // when one last was; zero: never
 	latency  time.Duration

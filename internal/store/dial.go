@@ -34,6 +34,7 @@ type endpoint struct {
 	// Guarded by router.mu.
 	conn    *memberConn // nil while not connected
 	problem string      // why it does not work, in plain words
+	refusal string      // why the gatekeeper last refused it
 	logged  []string    // the problems logged since it last worked
 	source  netip.Addr  // our end of its latest connection
 }

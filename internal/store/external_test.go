@@ -161,10 +161,11 @@ func TestEndpointsOfTwoClusters(t *testing.T) {
 		return
 	}
 	_, first := debianEtcd(t, lab.EtcdOptions{})
-	s := open(t, config.Etcd{Endpoints: append(first.Endpoints(), currentEtcd(t))})
+	first.MustCtl("put", "/vipd/default/key", "shows which is in use")
+	s := open(t, config.Etcd{Endpoints: append([]string{currentEtcd(t)}, first.Endpoints()...)})
 	awaitSaying(t, s, "another etcd cluster")
-	put(t, s, "key", "value")
-	if records, _ := first.Records(s.Prefix()); len(records) != 1 {
+	put(t, s, "other", "value")
+	if records, _ := first.Records(s.Prefix()); len(records) != 2 {
 		t.Errorf("the first cluster has %v", records)
 	}
 }

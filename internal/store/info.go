@@ -25,7 +25,7 @@ type clusterInfo struct {
 // refreshInfoIfDue asks about the cluster a little more than once in a ttl, and after each election.
 func (r *router) refreshInfoIfDue(mc *memberConn) {
 	r.mu.Lock()
-	due := mc.cluster == r.cluster() && (time.Since(r.info.at) >= 3*r.period() || mc.term > r.info.term)
+	due := r.mayUse(mc) && (time.Since(r.info.at) >= 3*r.period() || mc.term > r.info.term)
 	if due {
 		r.info.at, r.info.term = time.Now(), mc.term
 	}

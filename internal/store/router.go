@@ -23,6 +23,7 @@ type router struct {
 	opts      Options
 	probeKey  []byte
 	endpoints []*endpoint
+	gate      *gatekeeper // external etcd only
 	stopped   chan struct{}
 
 	mu        sync.Mutex
@@ -62,10 +63,9 @@ func (r *router) NewStream(ctx context.Context, desc *grpc.StreamDesc, method st
 func (r *router) usable() (conns []*memberConn, healthy int, changed <-chan struct{}) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	cluster := r.cluster()
 	for _, e := range r.endpoints {
 		switch mc := e.conn; {
-		case mc == nil || mc.answered.IsZero() || cluster != 0 && mc.cluster != cluster:
+		case mc == nil || mc.answered.IsZero() || !r.mayUse(mc):
 		case !mc.healthy:
 			conns = append(conns, mc)
 		case mc == r.preferred:
@@ -79,15 +79,14 @@ func (r *router) usable() (conns []*memberConn, healthy int, changed <-chan stru
 	return conns, healthy, r.changed
 }
 
-// cluster is the id of the etcd cluster in use, or zero. Should the endpoints
-// belong to several, every node takes that of the first which works.
-func (r *router) cluster() uint64 {
-	for _, e := range r.endpoints {
-		if e.conn != nil && e.conn.healthy {
-			return e.conn.cluster
-		}
+// mayUse reports whether mc leads to the etcd cluster in use. Embedded members form
+// only one at a time, so there it is that of the first which works.
+func (r *router) mayUse(mc *memberConn) bool {
+	if r.gate != nil {
+		return mc.admitted
 	}
-	return 0
+	first := slices.IndexFunc(r.endpoints, func(e *endpoint) bool { return e.conn != nil && e.conn.healthy })
+	return first < 0 || r.endpoints[first].conn.cluster == mc.cluster
 }
 
 // pick waits for a healthy connection and returns the best.
@@ -120,6 +119,10 @@ func (r *router) heard(mc *memberConn, h *pb.ResponseHeader, linearizable bool, 
 	recovered := linearizable && !mc.healthy && mc.endpoint.conn == mc
 	var was string
 	if linearizable {
+		if mc.admitted && mc.cluster != h.GetClusterId() { // a proxy has been pointed elsewhere
+			mc.admitted = false
+			r.announce()
+		}
 		mc.cluster, mc.member = h.GetClusterId(), h.GetMemberId()
 		mc.answered, mc.latency = time.Now(), took
 	}
@@ -154,6 +157,7 @@ func (r *router) failed(e *endpoint, problem string) {
 		}
 		r.announce()
 	}
+	r.wakeGate()
 	r.mu.Unlock()
 
 	if news && !e.local { // the member in this process reports its own troubles
@@ -167,6 +171,13 @@ func (r *router) failed(e *endpoint, problem string) {
 func (r *router) announce() {
 	close(r.changed)
 	r.changed = make(chan struct{})
+	r.wakeGate()
+}
+
+func (r *router) wakeGate() {
+	if r.gate != nil {
+		r.gate.news.Send()
+	}
 }
 
 func (r *router) tellOwner() {

@@ -37,6 +37,7 @@ func (s *Store) setUpExternal() error {
 		}
 		s.router.endpoints = append(s.router.endpoints, e)
 	}
+	s.router.gate = newGatekeeper(s.router)
 	return nil
 }
 

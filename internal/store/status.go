@@ -40,6 +40,7 @@ type Status struct {
 type EndpointStatus struct {
 	Name    string // the URL, or the node that runs the member
 	Working bool
+	Refused bool // it answers, and may be of another etcd cluster
 	Error   string
 }
 
@@ -53,7 +54,7 @@ type Certificate struct {
 func (s *Store) Reachable() bool {
 	s.router.mu.Lock()
 	defer s.router.mu.Unlock()
-	return slices.ContainsFunc(s.router.endpoints, func(e *endpoint) bool { return e.conn != nil && e.conn.healthy })
+	return slices.ContainsFunc(s.router.endpoints, func(e *endpoint) bool { return e.conn != nil && e.conn.healthy && s.router.mayUse(e.conn) })
 }
 
 // Status returns a snapshot. It asks nothing of the network, but looks at the
@@ -90,8 +91,11 @@ func (r *router) status() (Status, clusterInfo) {
 		switch mc := e.conn; {
 		case mc == nil || !mc.healthy:
 			st.Error = cmp.Or(st.Error, e.name+": "+es.Error)
-		case mc.cluster != r.cluster():
-			es.Error = "it belongs to another etcd cluster than the endpoints before it, and is not used"
+		case !r.mayUse(mc):
+			if es.Refused = e.refusal != "" || r.gate == nil; es.Refused {
+				es.Error = cmp.Or(e.refusal, refusedApart)
+			}
+			st.Error = cmp.Or(st.Error, e.name+": "+es.Error)
 		default:
 			es.Working, es.Error = true, ""
 			st.Working++

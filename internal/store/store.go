@@ -112,6 +112,9 @@ func (s *Store) Run(ctx context.Context) error {
 	for _, e := range s.router.endpoints {
 		wg.Go(func() { s.router.maintain(life, e) })
 	}
+	if gate := s.router.gate; gate != nil {
+		wg.Go(func() { gate.run(life) })
+	}
 	if s.member != nil {
 		wg.Go(func() { s.member.Run(life) })
 	}

@@ -53,8 +53,9 @@ func (s *Store) warnings(st Status, seen clusterInfo) []diag.Warning {
 // judge returns the warnings that follow from the status itself.
 func (st Status) judge(now time.Time) (warnings warningList) {
 	for _, e := range st.Endpoints {
-		// With none working, Error says so.
-		if !e.Working && st.Reachable {
+		if e.Refused {
+			warnings.add(diag.EtcdEndpointsDisagree, diag.EtcdEndpointsDisagree.Fix(), "etcd at %s is not used: %s", e.Name, e.Error)
+		} else if !e.Working && st.Reachable { // with none working, Error says so
 			warnings.add(diag.EtcdEndpointDown, "", "etcd at %s does not work: %s", e.Name, e.Error)
 		}
 	}

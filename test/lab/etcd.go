@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"slices"
 	"strings"
 )
 
@@ -155,8 +156,8 @@ func (m *EtcdMember) DataDir() string { return m.Path("data") }
 // Running reports whether the member has an etcd that has not ended.
 func (m *EtcdMember) Running() bool { return m.Daemon != nil && !m.Daemon.Exited() }
 
-// Launch starts the member, after a PowerOn if need be, and returns at once.
-func (m *EtcdMember) Launch() {
+// Launch starts the member with any more flags, after a PowerOn if need be, and returns at once.
+func (m *EtcdMember) Launch(flags ...string) {
 	e := m.cluster
 	e.lab.t.Helper()
 	if !m.Powered() {
@@ -175,7 +176,7 @@ func (m *EtcdMember) Launch() {
 	if c := e.Certificates; c != nil {
 		args = append(args, "--client-cert-auth", "--trusted-ca-file", c.CA, "--cert-file", c.Cert, "--key-file", c.Key)
 	}
-	m.Daemon = m.Start("etcd", append(args, e.options.Flags...)...)
+	m.Daemon = m.Start("etcd", slices.Concat(args, e.options.Flags, flags)...)
 }
 
 const etcdMetrics = "127.0.0.1:2381"
