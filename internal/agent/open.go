@@ -61,7 +61,7 @@ func open(cfg *config.Config, fence *fence.Fence, log *logging.Log) (*Agent, err
 	a.sources = dynaddr.NewKeeper(dynaddr.Options{Log: log.Logger, Cluster: cfg.Cluster, Changed: assess, Publish: a.registry.Bind})
 	a.checks = health.NewMonitor[string](health.Options{Log: log.Logger, Changed: assess, WatchKey: a.store.FollowKey})
 	a.farm = service.New(service.Options{Log: log.Logger, Changed: assess, WatchKey: a.store.FollowKey})
-	a.hooks = notify.NewHooks(notify.HookOptions{Log: log.Logger, StateDir: cfg.StateDir, Changed: serve})
+	a.hooks = notify.NewHooks(notify.HookOptions{Log: log.Logger, StateDir: cfg.StateDir, Changed: serve, Open: a.isOpen})
 	a.templates = notify.NewTemplates(log.Logger, cfg.StateDir)
 	a.prober = arp.NewProber(arp.Probe, assess)
 	a.reacher = arp.NewReacher(log.Logger, assess)

@@ -16,10 +16,14 @@ import (
 	"github.com/vipd-project/vipd/internal/config"
 	"github.com/vipd-project/vipd/internal/diag"
 	"github.com/vipd-project/vipd/internal/sys/proc"
+	"github.com/vipd-project/vipd/internal/sys/wake"
 )
 
 // defaultStopTimeout lets an on_release use all of the default hook_timeout.
 const defaultStopTimeout = 12 * time.Second
+
+// openPoll is how often a hook that waits for its VIP to answer again looks.
+const openPoll = 10 * time.Millisecond
 
 // HookOptions are what Hooks needs from its owner.
 type HookOptions struct {
@@ -27,6 +31,9 @@ type HookOptions struct {
 	StateDir string
 	// Changed is called when Ready turns true. It must not block.
 	Changed func()
+	// Open, if set, reports whether a VIP may answer at this instant. Released
+	// comes only once its addresses are gone, and later still after a pause.
+	Open func(*config.VIP) bool
 	// StopTimeout bounds Run's wait for the queues; zero means 12 s.
 	StopTimeout time.Duration
 }
@@ -59,6 +66,8 @@ type queue struct {
 	hold  uint64         // the present hold; zero if there is none
 	event announce.Event // what that hold was last described as
 	ready bool
+
+	untold bool // the worker's own: the last hold that it came to ended before any of its hooks had started
 }
 
 // NewHooks returns Hooks with nothing queued.
@@ -87,7 +96,8 @@ func (h *Hooks) Acquired(e announce.Event) {
 	}
 }
 
-// Released queues on_release. It does nothing for a VIP that is not held.
+// Released queues on_release, and keeps the hold's other hooks from starting. If
+// that is all of them, on_release is dropped too. It does nothing for a VIP that is not held.
 func (h *Hooks) Released(e announce.Event) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
@@ -186,17 +196,47 @@ func (h *Hooks) serve(ctx context.Context, name string, q *queue) {
 		if !ok {
 			return
 		}
-		if j.kind == release {
+		switch {
+		case j.kind == acquire:
+			q.untold = !h.begin(ctx, q, j)
+		case q.untold:
+			q.untold = j.kind != release
+		case j.kind == amend:
+			h.warn(name, diag.HookRecord, "recording on_release", h.owed.record(j.event))
+		default:
 			if h.run(ctx, onRelease, j.event); ctx.Err() == nil {
 				h.warn(name, diag.HookRecord, "recording on_release", h.owed.remove(name))
 			}
-			continue
 		}
-		h.warn(name, diag.HookRecord, "recording on_release", h.owed.record(j.event))
-		if j.kind == acquire {
-			h.run(ctx, beforeAnnounce, j.event)
-			h.markReady(q, j.hold)
-			h.run(ctx, onAcquire, j.event)
+	}
+}
+
+// begin runs a hold's first hooks for as long as it lasts, and reports whether
+// on_release is owed: one of them has started, or the VIP has none.
+func (h *Hooks) begin(ctx context.Context, q *queue, j job) (owed bool) {
+	vip := j.event.VIP
+	if len(vip.BeforeAnnounce)+len(vip.OnAcquire) > 0 && !h.lasts(ctx, q, j) {
+		return false
+	}
+	h.warn(vip.Name, diag.HookRecord, "recording on_release", h.owed.record(j.event))
+	h.run(ctx, beforeAnnounce, j.event)
+	h.markReady(q, j.hold)
+	if len(vip.BeforeAnnounce) == 0 || len(vip.OnAcquire) == 0 || h.lasts(ctx, q, j) {
+		h.run(ctx, onAcquire, j.event)
+	}
+	return true
+}
+
+// lasts reports whether j's hold goes on. While the VIP is silent and not
+// released it waits, because a hold that resumes must still get its hooks.
+func (h *Hooks) lasts(ctx context.Context, q *queue, j job) bool {
+	for {
+		open := h.opts.Open == nil || h.opts.Open(j.event.VIP)
+		h.mu.Lock()
+		current := q.hold == j.hold
+		h.mu.Unlock()
+		if !current || open || !wake.Sleep(ctx, openPoll) {
+			return current && open
 		}
 	}
 }

@@ -119,11 +119,13 @@ func TestHooksRunInOrderAndDelayNoOtherVIP(t *testing.T) {
 	h.Released(d.event("web", 0)) // never held
 	h.Acquired(d.event("web", 1))
 	h.Acquired(d.event("web", 1)) // held already
+	d.await("web", "before_announce 1")
 	h.Released(d.event("web", 1))
+	h.Acquired(d.event("web", 9)) // begins and ends in the queue
+	h.Released(d.event("web", 9))
 	h.Acquired(d.event("web", 2))
 	h.Acquired(d.event("db", 1))
 	<-ready
-	d.await("web", "before_announce 1")
 	if !h.Ready("db") || h.Ready("web") {
 		t.Fatalf("ready: db %t, web %t", h.Ready("db"), h.Ready("web"))
 	}
@@ -137,11 +139,36 @@ func TestHooksRunInOrderAndDelayNoOtherVIP(t *testing.T) {
 	if <-ready; !h.Ready("web") {
 		t.Error("not ready after before_announce")
 	}
+	d.await("web", "on_acquire 2")
 	h.Released(d.event("web", 2))
 	stop()
-	const hold = "before_announce %[1]d $(why)\non_acquire %[1]d $(why)\non_release %[1]d $(why)\n"
-	d.expect("web", fmt.Sprintf(hold, 1)+fmt.Sprintf(hold, 2))
+	d.expect("web", "before_announce 1 $(why)\non_release 1 $(why)\nbefore_announce 2 $(why)\non_acquire 2 $(why)\non_release 2 $(why)\n")
 	d.expect("on-release/web.json", "")
+}
+
+func TestHooksWaitWhileTheVIPIsSilent(t *testing.T) {
+	d := newWorkDir(t)
+	open := make(chan bool)
+	h := NewHooks(HookOptions{Log: quiet, StateDir: d.path, Open: func(*config.VIP) bool { return <-open }})
+	stop := start(t, h.Run)
+	h.Acquired(d.event("web", 1))
+	for _, answer := range []bool{false, false, true, false} { // it resumes for before_announce alone
+		open <- answer
+	}
+	h.Released(d.event("web", 1))
+	close(open)
+	stop()
+	d.expect("web", "before_announce 1 $(why)\non_release 1 $(why)\n")
+}
+
+func TestALoneOnReleaseRunsForAHoldThatEndedInTheQueue(t *testing.T) {
+	d := newWorkDir(t)
+	h, e := NewHooks(HookOptions{Log: quiet, StateDir: d.path}), d.event("web", 1)
+	e.VIP.BeforeAnnounce, e.VIP.OnAcquire = nil, nil
+	h.Acquired(e)
+	h.Released(e)
+	start(t, h.Run)()
+	d.expect("web", "on_release 1 $(why)\n")
 }
 
 func TestWithoutHooks(t *testing.T) {

@@ -80,7 +80,7 @@ hook_timeout = "200ms"
 	if err := os.Remove(lb1.Path("web.before_announce")); err != nil {
 		t.Fatal(err)
 	}
-	awaitHostFile(t, lb1.Host, "web.log", taken+`on_release lb1 \[192.0.2.100 2001:db8::100\] \d+ \S+ \$HOME;\n`)
+	awaitHostFile(t, lb1.Host, "web.log", `before_announce .*\non_release lb1 \[192.0.2.100 2001:db8::100\] \d+ \S+ \$HOME;\n`)
 
 	t.Log("a clean stop runs on_release before it exits")
 	if code := lb1.Daemon.Stop(); code != 0 {

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"syscall"
@@ -12,10 +13,10 @@ import (
 // maxTree bounds the walk over a command that keeps forking.
 const maxTree = 4096
 
-// killTree kills a command's process group, and the descendants that have left
-// it, as those under timeout(1) and setsid(1) do.
-func killTree(root int) {
-	tree := []int{root}
+// killTrees kills processes with their groups, and the descendants that have left
+// those, as the ones under timeout(1) and setsid(1) do.
+func killTrees(roots ...int) {
+	tree := slices.Clone(roots)
 	for i := 0; i < len(tree) && i < maxTree; i++ {
 		// Stopped, it can neither fork nor reap, so its children's ids stay theirs.
 		_ = syscall.Kill(tree[i], syscall.SIGSTOP)

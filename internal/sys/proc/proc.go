@@ -13,6 +13,8 @@ import (
 	"strings"
 	"syscall"
 	"time"
+
+	"golang.org/x/sys/unix"
 )
 
 const (
@@ -37,8 +39,8 @@ type Spec struct {
 }
 
 // Run runs a command and returns the end of its standard output and error, at
-// most MaxOutput bytes. When the time limit passes or ctx ends, the command is
-// killed with its children. The error is nil for exit status 0, and otherwise
+// most MaxOutput bytes. When the time limit passes or ctx ends, or this process dies,
+// the command is killed with its children. The error is nil for exit status 0, and otherwise
 // one printable line that ends with the command's last words.
 func Run(ctx context.Context, spec Spec) (output string, err error) {
 	if len(spec.Command) == 0 {
@@ -89,18 +91,31 @@ func execute(ctx context.Context, spec Spec, out *tail) error {
 	defer runtime.UnlockOSThread()
 
 	cmd := exec.CommandContext(ctx, spec.Command[0], spec.Command[1:]...) // running the operator's command is the point
-	cmd.Env = append(slices.DeleteFunc(os.Environ(), belongsToDaemon), spec.Env...)
+	f := newFamily()
+	cmd.Env = slices.Concat(slices.DeleteFunc(os.Environ(), belongsToDaemon), spec.Env, []string{f.variable()})
 	cmd.Stdout, cmd.Stderr = out, out
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true, Pdeathsig: syscall.SIGKILL}
 	cmd.WaitDelay = pipeGrace
 	cmd.Cancel = func() error {
-		killTree(cmd.Process.Pid)
+		killTrees(cmd.Process.Pid)
 		return nil
 	}
-	err := cmd.Run()
-	if spec.KillLeftovers && cmd.Process != nil {
-		killGroup(cmd.Process.Pid)
+	reaper.watch(f) // before it starts, or its first children could be missed
+	err := cmd.Start()
+	if err == nil {
+		f.root = cmd.Process.Pid
+		reaper.watch(f)
+		// Not Wait yet, which goes on while a child in the background has the pipe.
+		if killed := awaitEnd(f.root); killed && ctx.Err() != nil {
+			f.kill()
+		} else if !spec.KillLeftovers {
+			reaper.spare(f)
+		}
+		if err = cmd.Wait(); spec.KillLeftovers {
+			killGroup(f.root)
+		}
 	}
+	reaper.spare(f)
 	switch state := cmd.ProcessState; {
 	case state != nil && state.Success():
 		return nil // even if a child in the background still has the pipe
@@ -108,6 +123,16 @@ func execute(ctx context.Context, spec Spec, out *tail) error {
 		return context.Cause(ctx)
 	}
 	return err
+}
+
+// awaitEnd waits for a child to end, and reports whether a signal ended it. It leaves the child to be reaped.
+func awaitEnd(pid int) (killed bool) {
+	const exited = 1 // CLD_EXITED
+	var info unix.Siginfo
+	for errors.Is(unix.Waitid(unix.P_PID, pid, &info, unix.WEXITED|unix.WNOWAIT, nil), unix.EINTR) {
+		continue
+	}
+	return info.Code != exited
 }
 
 // belongsToDaemon picks the variables with which a child would talk to systemd

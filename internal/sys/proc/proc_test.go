@@ -160,3 +160,15 @@ func TestDenialInTheSandboxNamesTheDropIn(t *testing.T) {
 		t.Errorf("got %v", err)
 	}
 }
+
+func TestAReaperThatHasGoneIsReplaced(t *testing.T) {
+	run := func() *os.Process {
+		if _, err := Run(t.Context(), shell("true")); err != nil || reaper.process == nil {
+			t.Fatalf("got %v, and the reaper %v", err, reaper.process)
+		}
+		return reaper.process.Process
+	}
+	first := run()
+	testkit.Must(t, first.Kill())
+	testkit.Await(t, "another reaper", func() bool { return run() != first })
+}
