@@ -34,6 +34,7 @@ type link struct {
 	up, carrier       bool
 	neighbours        bool // it finds them by ARP or neighbour discovery
 	portOf            int  // the bridge or bond that takes its packets, or zero
+	ipv6Off           bool // net.ipv6.conf.LINK.disable_ipv6 is set
 	inVRF             bool
 	hardware          string
 	carrierChanges    uint32
@@ -202,6 +203,9 @@ func word(b []byte, i int) uint32 {
 // confPromoteSecondaries is one of a link's IPv4 settings, which linux/ip.h numbers from 1.
 const confPromoteSecondaries = 20
 
+// confDisableIPv6 is one of its IPv6 settings, which linux/ipv6.h numbers from 0.
+const confDisableIPv6 = 26
+
 func parseLink(b []byte) link {
 	info, attrs := nl.DeserializeIfInfomsg(b), b[unix.SizeofIfInfomsg:]
 	conf := attribute(attrs, unix.IFLA_AF_SPEC, unix.AF_INET, unix.IFLA_INET_CONF)
@@ -218,6 +222,7 @@ func parseLink(b []byte) link {
 		carrier:           info.Flags&unix.IFF_LOWER_UP != 0,
 		neighbours:        info.Flags&unix.IFF_NOARP == 0,
 		portOf:            int(portOf),
+		ipv6Off:           word(attribute(attrs, unix.IFLA_AF_SPEC, unix.AF_INET6, unix.IFLA_INET6_CONF), confDisableIPv6) != 0,
 		inVRF:             role == "vrf",
 		hardware:          string(attribute(attrs, unix.IFLA_ADDRESS)),
 		carrierChanges:    word(attribute(attrs, unix.IFLA_CARRIER_CHANGES), 0),

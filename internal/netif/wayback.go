@@ -57,6 +57,9 @@ func (h *host) doubt(prefix netip.Prefix, l link) (doubt, bool) {
 	if !prefix.IsSingleIP() || l.loopback || l.portOf != 0 || h.covered(linkAddr{prefix, l.index}) {
 		return doubt{}, false
 	}
+	if addr.Is6() && l.ipv6Off { // adding the address will fail, and name that cause
+		return doubt{}, false
+	}
 	d := doubt{addr, l.index, slices.ContainsFunc(h.had[l.name], func(p netip.Prefix) bool { return p.Contains(addr) })}
 	// A dummy link only carries the address, and a VRF has its routes in a table of its own.
 	return d, d.lost || l.neighbours && !l.inVRF && h.isBare(l.index, addr)
