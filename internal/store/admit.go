@@ -153,7 +153,7 @@ func (g *gatekeeper) findHome(ctx context.Context, seen []sighting) {
 
 // survey describes the cluster behind each of firsts, and then those last seen behind endpoints that are away.
 func (g *gatekeeper) survey(ctx context.Context, firsts, seen []sighting) ([]candidate, error) {
-	found := make([]candidate, len(firsts))
+	found := slices.Repeat([]candidate{{live: true}}, len(firsts))
 	silentAhead := false
 	for i, e := range g.router.endpoints {
 		id, known := g.known[e.name]
@@ -166,13 +166,13 @@ func (g *gatekeeper) survey(ctx context.Context, firsts, seen []sighting) ([]can
 			found = append(found, candidate{})
 		}
 	}
+	if len(found) == 1 && !silentAhead {
+		return found, nil
+	}
 	ctx, cancel := context.WithTimeout(ctx, g.router.period())
 	defer cancel()
 	prefix := g.router.probeKey
 	for i, s := range firsts {
-		if found[i].live = true; len(found) == 1 && !silentAhead {
-			break
-		}
 		records, err := pb.NewKVClient(s).Range(ctx, &pb.RangeRequest{Key: prefix, RangeEnd: []byte(clientv3.GetPrefixRangeEnd(string(prefix))), CountOnly: true})
 		if err != nil {
 			return nil, err
