@@ -140,6 +140,16 @@ func (c *Cluster) Serves(node, vip string) bool {
 	return c.Reachable || c.Peers[node].Heard || len(seat.Witnesses) > 0
 }
 
+// Prepares reports whether a node has begun to plumb a VIP that it has yet to announce.
+func (c *Cluster) Prepares(node, vip string) bool {
+	r := c.Report(node)
+	if r == nil || !c.Reachable {
+		return false
+	}
+	_, found := slices.BinarySearch(r.Preparing, vip)
+	return found
+}
+
 // Seen reports a node that is alive, and not only by a session that may be left from before a power cut.
 func (c *Cluster) Seen(node string) bool {
 	return c.Alive(node) && (c.Members[node] == nil || !c.Unseen[c.Members[node].Life])

@@ -19,6 +19,8 @@ type Report struct {
 	Unfit   []Unfit           `json:"unfit,omitempty"`
 	// Serving has the term of each VIP that is plumbed and announced; zero for anycast.
 	Serving map[string]uint64 `json:"serving,omitempty"`
+	// Preparing are the VIPs that are being plumbed, or wait for IPVS or before_announce. It is sorted.
+	Preparing []string `json:"preparing,omitempty"`
 	// Unserved are the VIPs that this node knows not to answer, in whole or in part.
 	Unserved []Unfit `json:"unserved,omitempty"`
 	// Warnings are those of a node that holds something.

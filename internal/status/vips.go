@@ -128,7 +128,7 @@ func whyHolds(c *elect.Cluster, v *api.VIP, unfit *diag.Reason) diag.Reason {
 	case own && st.Giving:
 		return reason("handing-over", "it has stopped answering, and etcd has not confirmed the handover yet")
 	case own && !st.Open && unfit == nil:
-		return reason("no-quorum", "it is the holder, but may not answer until it hears %s", quorum(seat))
+		return reason("no-quorum", "it is the holder, but has no quorum: it needs %s", quorum(seat))
 	case unfit != nil:
 		return reason(unfit.Code, "%s, but it cannot hand over until etcd takes the write", unfit.Text)
 	case c.Outage(v.Name) != nil:

@@ -131,6 +131,7 @@ func TestOnlyVipdsOwnAddressesAreTouched(t *testing.T) {
 [vip.sibling]
 addresses = ["203.0.113.3/24", "192.0.2.100/24", "2001:db8::100/64"]
 interface = "eth0"
+on_conflict = "take"
 [vip.own]
 addresses = ["192.0.2.1"]
 `

@@ -125,9 +125,10 @@ func (s *State) noteService(c *elect.Cluster) {
 	maps.DeleteFunc(s.lastServer, func(name, _ string) bool { return s.vips[name] == nil })
 	for name, v := range s.vips {
 		holder, until := c.Holder(name), s.servedUntil[name]
-		if c.Serves(holder, name) {
+		// A holder that is preparing answers already, and has found the address free.
+		if serves := c.Serves(holder, name); serves || c.Prepares(holder, name) {
 			s.servedUntil[name], s.stale = inService, s.stale || v.probed && !until.Equal(inService)
-			if record.ReasonFor(c.Report(holder).Unserved, name) == nil {
+			if serves && record.ReasonFor(c.Report(holder).Unserved, name) == nil {
 				s.lastServer[name] = holder
 			}
 		} else if until.Equal(inService) {

@@ -41,6 +41,12 @@ func TestAskingBeforeTaking(t *testing.T) {
 		"a vacancy is asked about before anybody needs the answer": {
 			{nothing, ""}, {unservedFor(inheritance / 2), "ask"}, {free, "ask"}, {unservedFor(time.Hour), "ask"}, {take, "ask plumb"}, {nothing, "plumb"},
 		},
+		"nor does a move from a holder whose before_announce hangs": {{nothing, ""}, {unservedFor(time.Hour), "ask"}, {func(h *host) {
+			c := electtest.New("a")
+			c.Seat("b", record.Moved)
+			c.Reports["b"].Serving, c.Reports["b"].Preparing = nil, []string{"web"}
+			h.Review(h.now, c.Snapshot, record.Report{})
+		}, ""}, {take, "plumb"}},
 		"a rival is waited for": {
 			{nothing, ""}, {unservedFor(inheritance), "ask"}, {take, "ask"}, {rival(false), "ask"}, {free, "ask plumb"},
 		},

@@ -28,8 +28,11 @@ func (s *State) Review(now time.Time, snapshot *elect.Snapshot, report record.Re
 		}
 		if held := s.served[name]; held != nil && held.announced {
 			report.Serving[name] = held.term
+		} else if held != nil {
+			report.Preparing = append(report.Preparing, name)
 		}
 	}
+	slices.Sort(report.Preparing)
 	report.Fit, report.Unfit = group(reasons)
 	report.Ranked, report.Shortfalls = true, s.shortfalls(slices.Sorted(maps.Keys(s.vips)))
 	if len(report.Serving) == 0 {
