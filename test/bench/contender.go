@@ -51,7 +51,10 @@ func vipTable(name string, addresses ...netip.Addr) string {
 }
 
 func newCluster(t lab.TB, nodes int, config string) *lab.Cluster {
-	options := lab.ClusterOptions{Nodes: nodes, Config: config}
+	return newClusterWith(t, lab.ClusterOptions{Nodes: nodes, Config: config})
+}
+
+func newClusterWith(t lab.TB, options lab.ClusterOptions) *lab.Cluster {
 	if *disk != "" {
 		dir, err := os.MkdirTemp(*disk, "vipd-bench-")
 		if err == nil {
