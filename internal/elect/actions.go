@@ -89,6 +89,7 @@ type ReadResult struct {
 type Ticket struct {
 	subject string
 	serial  uint64
+	sent    clock.Instant
 }
 
 // SameSubject reports that w is an attempt at the same key.
@@ -161,7 +162,7 @@ func (m *Machine) ticket(subject string, patience time.Duration) Ticket {
 	m.serial++
 	m.attempts[subject] = attempt{m.serial, m.now.Add(patience)}
 	m.replanAt(m.now.Add(patience))
-	return Ticket{subject, m.serial}
+	return Ticket{subject, m.serial, m.now}
 }
 
 // write sends a transaction. Its subject is the key whose change in the watch settles it.

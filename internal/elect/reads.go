@@ -21,6 +21,8 @@ type etcdPromise struct {
 	wanted   clock.Instant // a plan waits for a read sent at or after this
 	// Writes to seats and to our member record have failed from then, until then.
 	failingFrom, failedAt clock.Instant
+	// One that was sent before this says nothing of the present, however late it times out.
+	recovered clock.Instant
 
 	waiting []answer // until the watch catches up
 }
@@ -54,8 +56,9 @@ func (m *Machine) reachable() bool { return m.etcd.reachable(m.now, m.id.TTL) }
 func (m *Machine) noteOutcome(now clock.Instant, t Ticket, outcome Outcome) {
 	switch e := &m.etcd; {
 	case !strings.HasPrefix(t.subject, record.SeatPrefix) && !strings.HasPrefix(t.subject, record.MemberPrefix):
+	case t.sent < e.recovered:
 	case outcome != Unknown || m.wants.EtcdFull:
-		e.failedAt = 0
+		e.failedAt, e.recovered = 0, t.sent
 	case e.failedAt == 0 || now.Sub(e.failedAt) > m.id.TTL:
 		e.failingFrom, e.failedAt = now, now
 	default:
@@ -111,6 +114,7 @@ func (m *Machine) ReadDone(now clock.Instant, r Read, result ReadResult) {
 	// A new leader restarts every lease, however quick its election.
 	if now.Sub(e.answered) >= m.id.TTL/2 || e.answered == 0 || result.RaftTerm != e.raftTerm {
 		e.steady, e.raftTerm = now, result.RaftTerm
+		e.failedAt, e.recovered = 0, now
 	}
 	e.answered = now
 	e.waiting = append(e.waiting, answer{r.Sent, result})

@@ -196,7 +196,10 @@ func (e *etcd) write(p *process, w elect.Write) {
 		}
 		return func() { p.machine.WriteDone(p.clock(), w.Ticket, outcome) }
 	})
-	if delay > 200*time.Millisecond {
+	if !e.serves(p.node) {
+		// It hangs until the driver gives up, which may be long after etcd is back.
+		e.after(p.ttl, func() { p.post(func() { p.machine.WriteDone(p.clock(), w.Ticket, elect.Unknown) }) })
+	} else if delay > 200*time.Millisecond {
 		// The client gives up on a write that may still land.
 		e.after(100*time.Millisecond, func() { p.post(func() { p.machine.WriteDone(p.clock(), w.Ticket, elect.Unknown) }) })
 	}

@@ -133,6 +133,11 @@ func TestFaults(t *testing.T) {
 				n.cutFromEtcd(3*ttl + s.upTo(time.Second))
 			}
 		}, 0, 0},
+		"the holder's writes time out after etcd is back": {3, func(s story) {
+			s.etcd.stopFor(ttl * 4 / 5)
+			s.holder().failover += failover / 5
+			s.holder().reload()
+		}, 0, 0},
 		"cut to one witness":   {3, func(s story) { s.holder().cut(s.standbys()[0], long) }, 0, 0},
 		"cut from one witness": {3, func(s story) { s.standbys()[0].cut(s.holder(), long) }, 0, 0},
 		"cut from all peers":   {3, func(s story) { s.holder().cutFromPeers(long) }, 0, 0},
