@@ -179,6 +179,12 @@ func leaveFor(unfit *diag.Reason, successor string) handover {
 func (m *Machine) chooseBetterPlace(v *vip, successors []string, p *placement) (handover, bool) {
 	rules := v.want.Config
 	worse := func(node string) bool { return p.compareWants(v.name, node, m.id.Node) > 0 }
+	// Where this node lacks a result, one that is no worse may be worse than a third.
+	// It would yield to that one, and the VIP could come round again.
+	all := successors
+	keeps := func(node string) bool {
+		return !slices.ContainsFunc(all, func(next string) bool { return p.compareWants(v.name, next, node) < 0 })
+	}
 	// The first release ranks nobody, so it would pass the VIP on to a worse node that its rules favour.
 	successors = slices.DeleteFunc(slices.Clone(successors), func(node string) bool {
 		return worse(node) || !p.view.ranked(node) && slices.ContainsFunc(successors, func(next string) bool {
@@ -195,9 +201,9 @@ func (m *Machine) chooseBetterPlace(v *vip, successors []string, p *placement) (
 	for _, node := range successors {
 		switch {
 		case m.wouldBounce(v, node):
-		case p.clashes(rules, node) < p.clashes(rules, m.id.Node):
+		case p.clashes(rules, node) < p.clashes(rules, m.id.Node) && keeps(node):
 			return handover{successor: node, cause: record.Avoided}, true
-		case rules.PreemptAfter != nil && p.compareRules(rules, node, m.id.Node) < 0 && m.reached(queued[node].Add(*rules.PreemptAfter)):
+		case rules.PreemptAfter != nil && p.compareRules(rules, node, m.id.Node) < 0 && m.reached(queued[node].Add(*rules.PreemptAfter)) && keeps(node):
 			return handover{successor: node, cause: record.Preferred}, true
 		}
 	}

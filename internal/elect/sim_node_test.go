@@ -27,6 +27,8 @@ type node struct {
 	ttl, failover time.Duration
 	vips          []*config.VIP
 	faults        int  // of a want, such as a dead port
+	untried       bool // it has no result for that want
+	laterFaults   int  // of a want that counts for less
 	firstRelease  bool // it reports no ranking, and yields to nobody
 	unfit         bool
 
@@ -101,7 +103,7 @@ func (n *node) wants() elect.Wants {
 		}
 		// The plan's part, but with results that are fresh at once.
 		for _, other := range n.nodes {
-			if other.faults < n.faults && !n.firstRelease {
+			if (other.faults < n.faults || other.laterFaults < n.laterFaults) && !n.firstRelease {
 				want.Yield = maps.Collect(maps.All(want.Yield))
 				want.Yield[other.name] = "its port is dead"
 			}
@@ -144,8 +146,12 @@ func (n *node) fallShort(faults int) {
 	n.faults = faults
 	for _, other := range n.nodes {
 		report := record.Report{Ranking: record.Ranking{Ranked: !other.firstRelease}}
-		if other.faults > 0 {
-			report.Shortfalls = []record.Shortfall{{Unfit: record.Unfit{VIPs: slices.Sorted(maps.Keys(other.wants().VIPs))}, Faults: other.faults}}
+		all := record.Unfit{VIPs: slices.Sorted(maps.Keys(other.wants().VIPs))}
+		if other.faults > 0 || other.untried {
+			report.Shortfalls = []record.Shortfall{{Unfit: all, Faults: other.faults}}
+		}
+		if other.laterFaults > 0 {
+			report.Shortfalls = append(report.Shortfalls, record.Shortfall{Unfit: all, Place: record.FirstOwnWant, Faults: other.laterFaults})
 		}
 		if p := other.process; p != nil {
 			p.post(func() { p.machine.SetReport(report) })

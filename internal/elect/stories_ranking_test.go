@@ -59,6 +59,16 @@ func TestNoTradeWithTheFirstRelease(t *testing.T) {
 	})
 }
 
+func TestNoRoundTripThroughANodeThatHasNoResult(t *testing.T) {
+	tell(t, 3, web, func(v *config.VIP) { v.Prefer, v.PreemptAfter = []string{"lb1"}, new(time.Second) }, func(s story) {
+		// lb2 is better than lb1, lb3 is better than lb2, and lb1 is no worse than lb3.
+		s.nodes[1].laterFaults, s.nodes[2].untried = 1, true
+		s.nodes[0].fallShort(1)
+		s.run(ttl)
+		s.expect(6*ttl, 0, 0)
+	})
+}
+
 func TestASessionFromBeforeAPowerCutIsNotTakenForANode(t *testing.T) {
 	tell(t, 3, web, nil, func(s story) {
 		holder, standbys := s.holder(), s.standbys()
