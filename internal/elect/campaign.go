@@ -79,17 +79,17 @@ func holdBack(node string, history []*record.Move, wall time.Time) (wait time.Du
 func (m *Machine) planCampaign(v *vip, p *placement) {
 	v.unfit, v.heldBack = m.fitness(v), nil
 	m.since(&v.fitSince, v.unfit == nil)
-	// Better a flapping holder than none, or than a worse one.
+	own := m.campaignOf(v, m.id.Node)
+	// Better a flapping holder than none, or than a worse one. Comparing is too dear to do for every VIP in every plan.
 	needed := v.seat == nil || v.seat.Vacant() || m.seated(v) || m.view.Deserted(v.seat) ||
-		!m.view.HasSession(v.seat.Holder, v.seat.Life) || p.compareWants(v.name, m.id.Node, v.seat.Holder) < 0
+		!m.view.HasSession(v.seat.Holder, v.seat.Life) || v.unfit == nil && own == nil && p.compareWants(v.name, m.id.Node, v.seat.Holder) < 0
 	if v.unfit == nil && !needed {
 		wait, losses := holdBack(m.id.Node, m.view.History[v.name], m.wall)
-		if from := max(v.fitSince, v.seatedAt); wait > 0 && m.campaignOf(v, m.id.Node) == nil && !m.reached(from.Add(wait)) {
+		if from := max(v.fitSince, v.seatedAt); wait > 0 && own == nil && !m.reached(from.Add(wait)) {
 			v.heldBack = &diag.Reason{Code: diag.HeldBack, Text: fmt.Sprintf("held back for %v after losing the VIP %d times", wait, losses)}
 		}
 	}
 
-	own := m.campaignOf(v, m.id.Node)
 	wanted := v.unfit == nil && v.heldBack == nil
 	unqueued := m.since(&v.unqueued, wanted && own == nil)
 	switch {
