@@ -181,8 +181,9 @@ func (c *Cluster) Outage(vip string) *diag.Reason {
 }
 
 // Worse returns why one node is a worse holder of a VIP than another, or nil if it is not.
+// A node that may not hold the VIP reports no shortfall for it, and is no better for that.
 func (c *Cluster) Worse(node, than, vip string) *record.Shortfall {
-	if order, decides := record.Compare(c.Report(node), c.Report(than), vip); order > 0 {
+	if order, decides := record.Compare(c.Report(node), c.Report(than), vip); order > 0 && c.listedFor(than, vip) {
 		return decides
 	}
 	return nil
@@ -190,7 +191,7 @@ func (c *Cluster) Worse(node, than, vip string) *record.Shortfall {
 
 // CutOff returns a reason if nobody answers a node on a VIP's link, where another is answered.
 func (c *Cluster) CutOff(node, other, vip string) *diag.Reason {
-	if s := c.Worse(node, other, vip); s != nil && s.Place == record.WantAnybody && c.listedFor(other, vip) {
+	if s := c.Worse(node, other, vip); s != nil && s.Place == record.WantAnybody {
 		return &s.Reason
 	}
 	return nil

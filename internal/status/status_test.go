@@ -101,6 +101,10 @@ func TestWhoAndWhy(t *testing.T) {
 		{"a standby's dead port", "a", cutOff("b"), "holding served=true a>c [first-holder link-silent standby] [link-silent]"},
 		{"the holder's dead port", "c", cutOff("a"), "standby served=false a>b [link-silent standby standby] [link-silent]"},
 		{"ports that cannot see each other", "c", cutOff("a", "b", "c"), "standby served=true a>b [first-holder standby standby] []"},
+		{
+			"the same, beside a third vote", "c", func(c cluster) { lacksWeb(c); cutOff("a", "b")(c) },
+			"unfit served=true a>b [first-holder standby not-configured] []",
+		},
 		{"a third vote", "c", lacksWeb, "unfit served=true a>b [first-holder standby not-configured] []"},
 		{
 			"a third vote, alone", "c", func(c cluster) { lacksWeb(c); c.Kill("a", "b") },
