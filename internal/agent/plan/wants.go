@@ -39,9 +39,11 @@ func (s *State) results(now time.Time, v, was *vip, h Host) []result {
 		return nil
 	}
 	var results []result
-	if len(v.links) > 0 {
-		results = append(results,
-			reachResult(now, record.WantAnybody, v.links, h.Reach, func(r announce.Reach) *announce.Answer { return r.Anybody }),
+	if slices.ContainsFunc(v.Config.Announce, config.Method.OnLink) && v.Config.Allows(s.cfg.Node) {
+		// With no link to try these are not known, which differs from being met: other nodes may have one.
+		anybody := reachResult(now, record.WantAnybody, v.links, h.Reach, func(r announce.Reach) *announce.Answer { return r.Anybody })
+		anybody.known = anybody.known || len(v.links) == 0 && len(v.placed) > 0 // etcd answers there
+		results = append(results, anybody,
 			reachResult(now, record.WantGateway, v.links, h.Reach, func(r announce.Reach) *announce.Answer { return r.Gateway }))
 	}
 	announcers := result{place: record.WantAnnouncers, known: true, asOf: now}
