@@ -112,6 +112,7 @@ func (s *State) Due() (due time.Time) {
 	}
 	for _, r := range s.refusals {
 		consider(r.last.Add(refusalLasts))
+		consider(r.last.Add(refusalEnds))
 	}
 	for _, v := range s.verdicts {
 		consider(v.Since.Add(rivalPatience))

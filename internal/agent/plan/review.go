@@ -54,6 +54,9 @@ func (s *State) Review(now time.Time, snapshot *elect.Snapshot, report record.Re
 	owned, renews, peers := ownedByNodes(c), renewing(c), neighbours(c)
 	s.stale = s.stale || !slices.Equal(peers, s.peers) || !maps.Equal(owned, s.owned) || !maps.Equal(renews, s.renewing)
 	s.cluster, s.owned, s.renewing, s.peers = c, owned, renews, peers
+	for name := range s.refusals {
+		s.stale = s.stale || s.refusalOver(now, name)
+	}
 	return c
 }
 

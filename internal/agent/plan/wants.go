@@ -15,8 +15,12 @@ import (
 
 // refusalLasts is the least time for which a node counts as worse after its provider
 // refused it. It lasts until another node has done better, or a provider that is down
-// for all would send the VIP round and round.
-const refusalLasts = time.Minute
+// for all would send the VIP round and round. If none has by refusalEnds, the node is
+// tried again: its fault may have passed, and the present holder's may not.
+const (
+	refusalLasts = time.Minute
+	refusalEnds  = 5 * time.Minute
+)
 
 // result is how this host meets one want of one VIP.
 type result struct {
@@ -148,9 +152,12 @@ func (s *State) noteRefusals(now time.Time) {
 			s.refusals[name] = refusal{*r, now}
 		}
 	}
-	maps.DeleteFunc(s.refusals, func(name string, r refusal) bool {
-		return s.cfg.VIPs[name] == nil || !now.Before(r.last.Add(refusalLasts)) && s.cluster.Outage(name) == nil && s.servedUntil[name].Equal(inService)
-	})
+	maps.DeleteFunc(s.refusals, func(name string, _ refusal) bool { return s.refusalOver(now, name) })
+}
+
+func (s *State) refusalOver(now time.Time, name string) bool {
+	age := now.Sub(s.refusals[name].last)
+	return s.cfg.VIPs[name] == nil || age >= refusalEnds || age >= refusalLasts && s.cluster.Outage(name) == nil && s.servedUntil[name].Equal(inService)
 }
 
 // shortfalls gathers the results that are not as wanted, for the report.
