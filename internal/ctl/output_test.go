@@ -39,6 +39,21 @@ func exchanges() []exchange {
 	web.Candidates[0] = api.Candidate{Node: "lb1", Reason: web.Candidates[2].Reason}
 	web.Candidates[1] = api.Candidate{Node: "lb2", Reason: diag.Reason{Code: "no-carrier", Text: web.Reason}}
 
+	// Each fault reaches vipctl more than once, and is printed no more than it must be.
+	refused := diag.Reason{Code: diag.ProviderAssignFailed, Text: "assign fails"}
+	repeats := &api.Status{Cluster: "default", Node: "lb1", Etcd: api.Etcd{Reachable: true}}
+	repeats.VIPs = []api.VIP{
+		{Name: "db", Addresses: []netip.Addr{netip.MustParseAddr("192.0.2.101")}, Holder: "lb1", Outage: diag.Reason{Code: diag.AddressUnserved, Text: "lb2 has another"}},
+		{Name: "web", Holder: "lb1", From: "lb2", CauseText: "on lb2, assign fails", Outage: refused},
+	}
+	repeats.Warnings = []diag.Warning{
+		{Code: diag.AddressUnserved, VIP: "db", Message: "db lacks an address: lb2 has another"},
+		{Code: refused.Code, VIP: "web", Message: "lb1 holds web, and cannot serve it: assign fails", Fix: "run it"},
+		{Code: refused.Code, VIP: "web", Message: "assigning web failed"},
+		{Code: refused.Code, VIP: "web", Message: "lb2 is a poor holder for web: assign fails", Fix: "run it"},
+		{Code: diag.Outranked, VIP: "web", Message: "web has just moved: on lb2, assign fails"},
+	}
+
 	addr := netip.MustParseAddr("192.0.2.200")
 	changes := []api.Change{
 		{Key: "vip.web", Kind: api.Added},
@@ -48,6 +63,8 @@ func exchanges() []exchange {
 		{"status", apitest.Status()},
 		{"status", outage},
 		{"status", &api.Status{Cluster: "default", Node: "lb1", Etcd: api.Etcd{Reachable: true, Mode: api.EtcdStandalone}}},
+		{"status", repeats},
+		{"why 192.0.2.101", repeats},
 		{"why 192.0.2.100", apitest.Status()},
 		{"why 192.0.2.100", outage},
 		{"why 203.0.113.53", apitest.Status()},

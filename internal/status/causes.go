@@ -20,7 +20,7 @@ var causeTexts = map[record.Cause]string{
 	record.Stopped:        "vipd was stopped on FROM",
 	record.Drained:        "FROM was drained",
 	record.BecameUnfit:    "FROM became unfit",
-	record.Outranked:      "another node was better than FROM",
+	record.Outranked:      "FROM was a worse holder",
 	record.Removed:        "it was removed from the configuration of FROM",
 	record.Moved:          "it was moved with vipctl",
 	record.Rebalanced:     "the VIPs were rebalanced",

@@ -29,7 +29,7 @@ func reportedWarnings(c *elect.Cluster, node string) (warnings []diag.Warning) {
 	}
 	for _, u := range r.Unserved {
 		if u.Code == diag.AddressUnserved {
-			add(u, "%[2]s is not served in whole: %[3]s")
+			add(u, "%[2]s lacks an address: %[3]s")
 		} else if u.Code != diag.Probing && u.Code != diag.Assigning {
 			add(u, "%s holds %s, and cannot serve it: %s")
 		}
@@ -37,13 +37,8 @@ func reportedWarnings(c *elect.Cluster, node string) (warnings []diag.Warning) {
 	for _, s := range r.Shortfalls {
 		u := s.Unfit
 		u.VIPs = slices.DeleteFunc(slices.Clone(u.VIPs), func(vip string) bool {
-			// Ports that cannot see each other, or a gateway that answers nobody, are no node's fault.
-			alike := s.Place < record.WantAnnouncers && !slices.ContainsFunc(c.NodeNames(), func(other string) bool {
-				decides := c.Worse(node, other, vip)
-				return c.Alive(other) && decides != nil && decides.Place == s.Place
-			})
 			said := record.ReasonFor(r.Unserved, vip)
-			return s.Faults == 0 || alike || said != nil && said.Code == u.Code
+			return !atFault(c, node, vip, s) || said != nil && said.Code == u.Code
 		})
 		add(u, "%s is a poor holder for %s: %s")
 	}
@@ -54,6 +49,27 @@ func reportedWarnings(c *elect.Cluster, node string) (warnings []diag.Warning) {
 		}
 	}
 	return warnings
+}
+
+// atFault reports whether a shortfall is worth telling. Ports that cannot see
+// each other, or a gateway that answers nobody, are no node's fault.
+func atFault(c *elect.Cluster, node, vip string, s record.Shortfall) bool {
+	return s.Faults > 0 && (s.Place >= record.WantAnnouncers || slices.ContainsFunc(c.NodeNames(), func(other string) bool {
+		decides := c.Worse(node, other, vip)
+		return c.Alive(other) && decides != nil && decides.Place == s.Place
+	}))
+}
+
+// poorness returns a clause to append about the first want that a node fails, or "".
+func poorness(c *elect.Cluster, node, vip string) string {
+	if r := c.Report(node); r != nil {
+		for _, s := range r.Shortfalls {
+			if slices.Contains(s.VIPs, vip) && atFault(c, node, vip, s) {
+				return "; " + node + " is a poor holder: " + s.Text
+			}
+		}
+	}
+	return ""
 }
 
 func recentlyOutranked(c *elect.Cluster, vips []api.VIP) (warnings []diag.Warning) {

@@ -173,3 +173,26 @@ func TestHistoryGoesByRevisionNotByClock(t *testing.T) {
 		}
 	}
 }
+
+func TestWhyTellsOfPoorHolders(t *testing.T) {
+	for _, tc := range []struct {
+		failing []string
+		node    int
+		want    string
+	}{
+		{[]string{"a", "b", "c"}, 0, "; a is a poor holder: no app"},
+		{[]string{"a", "b", "c"}, 2, "; c is a poor holder: no app"},
+		{[]string{"b", "c"}, 1, "fit, but only as a last resort: no app"},
+		{[]string{"c"}, 2, "fit, but passed over: no app"},
+	} {
+		c := electtest.New("a")
+		cutOff(tc.failing...)(c)
+		for _, node := range tc.failing {
+			s := &c.Reports[node].Shortfalls[0]
+			s.Place, s.Text = record.WantAnnouncers, "no app"
+		}
+		if got := status.VIPs(c.Cluster)[0].Candidates[tc.node].Reason.Text; !strings.HasSuffix(got, tc.want) {
+			t.Errorf("with %v failing: got %q, want %q", tc.failing, got, tc.want)
+		}
+	}
+}

@@ -106,9 +106,13 @@ func candidacy(c *elect.Cluster, v *api.VIP, rule *config.VIP, node string) api.
 		candidate.Reason = whyUnheld(c, v.Name)
 	case c.Worse(node, v.Holder, v.Name) != nil:
 		candidate.Reason = c.Worse(node, v.Holder, v.Name).Reason
-		candidate.Reason.Text = "fit, but passed over: " + candidate.Reason.Text
+		if node == v.Standby {
+			candidate.Reason.Text = "fit, but only as a last resort: " + candidate.Reason.Text
+		} else {
+			candidate.Reason.Text = "fit, but passed over: " + candidate.Reason.Text
+		}
 	default:
-		candidate.Reason = diag.Reason{Code: "standby", Text: whyStandby(c, v, rule, node)}
+		candidate.Reason = diag.Reason{Code: "standby", Text: whyStandby(c, v, rule, node) + poorness(c, node, v.Name)}
 	}
 	return candidate
 }
@@ -142,7 +146,11 @@ func whyHolds(c *elect.Cluster, v *api.VIP, unfit *diag.Reason) diag.Reason {
 	case !c.Serves(v.Holder, v.Name):
 		return reason("not-answering", "it is the holder, and does not answer for the VIP yet")
 	}
-	return reason(diag.Code(seat.Why.Cause), "holds it because %s", Why(seat.Why))
+	why := seat.Why
+	if why.Cause == record.BecameUnfit || why.Cause == record.Outranked {
+		why.Detail = "" // another node's fault, which may have ended; CauseText has it
+	}
+	return reason(diag.Code(why.Cause), "holds it because %s%s", Why(why), poorness(c, v.Holder, v.Name))
 }
 
 func quorum(seat *record.Seat) string {

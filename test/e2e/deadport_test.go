@@ -97,7 +97,7 @@ func TestAStandbyWithADeadPortIsPassedOver(t *testing.T) {
 		t.Errorf("lb2 was given the VIP: %+v", moves)
 	}
 	lb3.Daemon.Stop()
-	expectCtl(t, lb1, 1, "drain", "last node fit", "lb2 (nobody answers it on eth0")
+	expectCtl(t, lb1, 1, "drain", "last node that can serve", "lb2 (nobody answers it on eth0")
 }
 
 func TestAFaultThatAllShareMovesAndBlocksNothing(t *testing.T) {

@@ -69,7 +69,7 @@ func TestCommands(t *testing.T) {
 		{"overtaken", nothing, func(c cluster) { c.Seat("b", record.Stopped) }, move("web", "c"), "web is on b, not c", 0},
 
 		{"drain", nothing, drainTo("b", nothing), drain(false), "{a [{web a b}]} <nil>", 1},
-		{"the last fit node", func(c cluster) { c.Fail("b"); c.Kill("c") }, nil, drain(false), "a is the last node fit to hold web", 0},
+		{"the last fit node", func(c cluster) { c.Fail("b"); c.Kill("c") }, nil, drain(false), "a is the last node that can serve web", 0},
 		{"the other is silent", func(c cluster) { onlyB(c); silence(c) }, nil, drain(false), "b (it does not answer beats)", 0},
 		{"the other dies meanwhile", onlyB, drainTo("", silence), drain(false), "a is back in service", 0},
 		{"forced", func(c cluster) { c.Fail("b", "c") }, drainTo("", nothing), drain(true), "{a [{web a }]} <nil>", 1},

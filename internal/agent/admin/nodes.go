@@ -85,7 +85,7 @@ func spared(c *elect.Cluster, node string) error {
 		if c.Unfit(node, vip) != nil || fitElsewhere(c, vip, node) {
 			continue
 		}
-		err := fmt.Errorf("%s is the last node fit to hold %s: %s; --force drains it all the same", node, vip, obstacles(c, vip, node))
+		err := fmt.Errorf("%s is the last node that can serve %s: %s; --force drains it all the same", node, vip, obstacles(c, vip, node))
 		if slices.ContainsFunc(c.NodeNames(), func(other string) bool { return c.Silent(other) && c.Unfit(other, vip) == nil }) {
 			return err
 		}

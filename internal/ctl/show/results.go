@@ -22,7 +22,7 @@ func (p *Page) History(now time.Time, h api.History) {
 			text(e.Cause + around(": ", e.Detail, "")),
 		})
 	}
-	p.table("WHEN AGO VIP FROM TO TERM CAUSE", rows)
+	p.table("WHEN AGO VIP FROM TO MOVE CAUSE", rows)
 }
 
 // Move adds where a VIP went.

@@ -20,11 +20,12 @@ func (p *Page) Status(s *api.Status) {
 	p.line(text(fmt.Sprintf("cluster %s · this node %s · ", s.Cluster, s.Node)), etcdState(s.Etcd))
 	p.staleness(s.Etcd)
 	p.vips(s.VIPs)
+	causes := p.lastMoves(s.VIPs)
 	p.nodes(s.Nodes)
 	p.services(s.Services)
 	p.checks(s.Checks)
 	p.bgp(s.BGP)
-	p.troubles(s)
+	p.troubles(s.VIPs, unsaid(s, causes))
 }
 
 func etcdState(e api.Etcd) span {
@@ -70,11 +71,10 @@ func (p *Page) vips(vips []api.VIP) {
 		})
 	}
 	p.table("VIP ADDRESSES HOLDER FOR STANDBY ANNOUNCED", rows)
-	p.lastMoves(vips)
 }
 
-// lastMoves says why the VIPs that moved most lately did so.
-func (p *Page) lastMoves(vips []api.VIP) {
+// lastMoves says why the VIPs that moved most lately did so, and returns the causes that it gave.
+func (p *Page) lastMoves(vips []api.VIP) (causes []string) {
 	const most = 3
 	moved, latest := groups{}, map[string]time.Time{}
 	for _, v := range vips {
@@ -91,7 +91,9 @@ func (p *Page) lastMoves(vips []api.VIP) {
 		}
 		way, cause, _ := strings.Cut(why, "|")
 		p.Linef("%s moved %s%s: %s", api.Few(moved[why]), way, around(" ", p.age(latest[why]), " ago"), cause)
+		causes = append(causes, cause)
 	}
+	return causes
 }
 
 func holder(v api.VIP) span {
@@ -143,26 +145,42 @@ func (p *Page) bgp(peers []api.BGPPeer) {
 	p.table("BGP_PEER ADDRESS STATE FOR BFD LAST_ERROR", rows)
 }
 
-func (p *Page) troubles(s *api.Status) {
+// unsaid returns the warnings that add something to the lines about moves and unserved VIPs.
+func unsaid(s *api.Status, causes []string) []diag.Warning {
+	return slices.DeleteFunc(slices.Clone(s.Warnings), func(w diag.Warning) bool {
+		if w.Code == diag.Outranked {
+			return slices.ContainsFunc(causes, func(cause string) bool { return strings.HasSuffix(w.Message, ": "+cause) })
+		}
+		v, _ := s.FindVIP(w.VIP)
+		return w.Code == diag.ProviderAssignFailed && v.Outage.Code == w.Code && w.Fix == ""
+	})
+}
+
+func (p *Page) troubles(vips []api.VIP, warnings []diag.Warning) {
 	unserved := groups{}
-	for _, v := range s.VIPs {
-		if !v.Served {
-			unserved.add(cmp.Or(v.Outage.Text, obstacles(v)), v.Name)
+	for _, v := range vips {
+		switch {
+		case v.Outage.Code == diag.AddressUnserved:
+			unserved.add("served only in part", v.Name) // a warning names the address
+		case !v.Served:
+			unserved.add("not served"+around(": ", cmp.Or(v.Outage.Text, obstacles(v)), ""), v.Name)
 		}
 	}
-	if len(s.Warnings)+len(unserved) > 0 {
+	if len(warnings)+len(unserved) > 0 {
 		p.gap()
 	}
-	for _, w := range s.Warnings {
+	for i, w := range warnings {
 		p.line(span{"! " + w.Message + around(", for ", p.age(w.Since), ""), yellow})
-		p.fix(w)
+		if i+1 == len(warnings) || warnings[i+1].Fix != w.Fix {
+			p.fix(w)
+		}
 	}
-	for why, names := range unserved.sorted() {
+	for state, names := range unserved.sorted() {
 		verb := "is"
 		if len(names) > 1 {
 			verb = "are"
 		}
-		p.line(span{fmt.Sprintf("! %s %s not served%s", api.Few(names), verb, around(": ", why, "")), red})
+		p.line(span{fmt.Sprintf("! %s %s %s", api.Few(names), verb, state), red})
 	}
 }
 

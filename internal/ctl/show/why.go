@@ -2,6 +2,7 @@ package show
 
 import (
 	"github.com/vipd-project/vipd/internal/api"
+	"github.com/vipd-project/vipd/internal/diag"
 )
 
 // Why adds why the VIP is where it is, and what keeps each other node from it.
@@ -13,6 +14,8 @@ func (p *Page) Why(s *api.Status, v api.VIP) {
 		p.line(subject, span{"anycast", green}, text(": every fit node announces it."))
 	case v.Served:
 		p.line(subject, span{"held by " + v.Holder, green}, text(p.lasting(v.Since)+"."))
+	case v.Outage.Code == diag.AddressUnserved:
+		p.line(subject, span{"served only in part", red}, text(": "+v.Holder+" holds it, and the nodes list different addresses."))
 	default:
 		p.line(subject, span{"not served", red}, text(around(": ", v.Holder, " holds it, but does not answer")+"."))
 	}

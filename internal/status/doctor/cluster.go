@@ -84,9 +84,11 @@ func noStandby(f *facts, r *report) {
 	if !f.status.Etcd.Reachable || f.status.Etcd.Mode == api.EtcdStandalone {
 		return
 	}
-	var unserved, alone []string
+	var unserved, partly, alone []string
 	for _, v := range f.status.VIPs {
 		switch {
+		case v.Outage.Code == diag.AddressUnserved:
+			partly = append(partly, v.Name)
 		case !v.Served:
 			unserved = append(unserved, v.Name)
 		case !v.Anycast && v.Standby == "":
@@ -95,6 +97,9 @@ func noStandby(f *facts, r *report) {
 	}
 	if len(unserved) > 0 {
 		r.found(diag.NotServed, "see vipctl why "+unserved[0], "no node serves %s", api.Few(unserved))
+	}
+	if len(partly) > 0 {
+		r.found(diag.NotServed, "see vipctl why "+partly[0], "only some addresses of %s are served", api.Few(partly))
 	}
 	if len(alone) > 0 {
 		r.found(diag.NoStandby, "make a second node fit; see vipctl why "+alone[0], "no node could take over %s", api.Few(alone))
