@@ -62,7 +62,7 @@ func describeAddresses(c *elect.Cluster, v *api.VIP, claimed []netip.Addr) {
 			v.Missing = append(v.Missing, addr)
 		}
 	}
-	v.Addresses = append(held, slices.DeleteFunc(slices.Clone(claimed), func(addr netip.Addr) bool { return listed[addr] })...)
+	v.Addresses = slices.Concat(held, slices.DeleteFunc(slices.Clone(claimed), func(addr netip.Addr) bool { return listed[addr] }))
 }
 
 func describeSeat(c *elect.Cluster, v *api.VIP, successors []string) {
