@@ -48,6 +48,7 @@ func (a *Agent) publish() {
 	}
 	c := a.plan.Review(time.Now(), a.election.Snapshot(), report)
 	a.logMoves()
+	a.logOutages()
 	old := a.snapshot.Swap(&snapshot{a.host.Config, c, maps.Clone(a.moves), a.nat.snapshot().Err, make(chan struct{})})
 	if old == nil || !reflect.DeepEqual(old.cluster.Own, c.Own) {
 		a.election.SetReport(*c.Own)
@@ -96,5 +97,15 @@ func (a *Agent) logMoves() {
 			level = slog.LevelInfo // nobody had answered yet
 		}
 		a.log.Log(context.Background(), level, "moved", args...)
+	}
+}
+
+func (a *Agent) logOutages() {
+	outages := a.plan.Outages()
+	for _, u := range outages.Began {
+		a.log.Warn("not served", "vip", api.Few(u.VIPs), "why", u.Code, "detail", u.Text)
+	}
+	if len(outages.Ended) > 0 {
+		a.log.Info("served again", "vip", api.Few(outages.Ended))
 	}
 }

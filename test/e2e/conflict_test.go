@@ -58,9 +58,14 @@ func TestAnAddressThatAnotherHostHasIsWaitedFor(t *testing.T) {
 	}
 	letGo = squat(stranger)
 	c.Up()
-	waiting(c.Nodes)
+	last := waiting(c.Nodes).Daemon
+	last.WaitOutput(`level=WARN msg="not served" vip=web why=address-in-use detail="` + mac)
 	letGo()
 	c.settle()
+	last.WaitOutput(`msg="served again" vip=web`)
+	if n := strings.Count(last.Output(), "not served"); n != 1 {
+		t.Errorf("the log tells of the outage %d times", n)
+	}
 }
 
 func TestKeepalivedIsWaitedFor(t *testing.T) {

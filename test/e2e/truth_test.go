@@ -23,7 +23,7 @@ func TestNodesListDifferentAddresses(t *testing.T) {
 	configure(c.Nodes[2], "'192.0.2.100', '192.0.2.102'")
 	c.Up()
 	c.Client.Watch(lab.NetA.IP4(102)).WaitFor("lb1")
-	awaitStatusCode(t, c.Nodes, 1, "192.0.2.100, 192.0.2.102", "lb2 has 192.0.2.101 for it, which is not held")
+	awaitStatusCode(t, c.Nodes, 1, "192.0.2.100, 192.0.2.102", "lb2's file lists 192.0.2.101, which is not held")
 	v, _ := c.Nodes[1].Status().FindVIP("web")
 	if got := fmt.Sprint(v.Addresses, v.Missing); got != "[192.0.2.100 192.0.2.102] [192.0.2.101]" {
 		t.Errorf("lb2 says that the held and the missing are %s", got)

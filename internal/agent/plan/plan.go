@@ -53,6 +53,8 @@ type State struct {
 	rendered bool
 	peers    []netip.Addr
 	contest  contest
+	outages  Outages
+	told     map[string]diag.Code // the outages that have been logged
 	moves    []Move
 	logged   int64 // the revision up to which moves have been looked at
 	// By VIP: when some node last served it, and which last did so in whole.
@@ -66,6 +68,7 @@ func New(now time.Time, drain *record.Drain) *State {
 		started: now, drain: drain, served: map[string]*served{}, causes: map[string]record.Cause{},
 		departing: map[plumbing.Address]time.Time{}, failures: map[string]plumbFailure{}, refusals: map[string]refusal{},
 		losses: map[string]string{}, servedUntil: map[string]time.Time{}, lastServer: map[string]string{},
+		told: map[string]diag.Code{},
 	}
 }
 

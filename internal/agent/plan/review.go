@@ -45,6 +45,7 @@ func (s *State) Review(now time.Time, snapshot *elect.Snapshot, report record.Re
 		}
 	}
 	_, report.Unserved = group(unserved)
+	s.noteOutages(unserved, func(vip string) bool { return c.Serves(c.Holder(vip), vip) })
 	s.reviewContests(c)
 	s.noteService(c)
 	s.noteMoves(c)
@@ -84,7 +85,7 @@ func (s *State) unserved(c *elect.Cluster, v *vip) *diag.Reason {
 	if i < 0 {
 		return nil
 	}
-	return diag.AddressUnserved.Because("%s has %v for it, which is not held", c.Node, v.Addresses[i])
+	return diag.AddressUnserved.Because("%s's file lists %v, which is not held", c.Node, v.Addresses[i])
 }
 
 // neighbours lists the addresses of the other nodes that can be expected to answer on a link.
