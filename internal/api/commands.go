@@ -36,6 +36,8 @@ type Move struct {
 	VIP  string `json:"vip"`
 	From string `json:"from"`
 	To   string `json:"to"` // empty: nobody holds it now
+	// Outage says why clients get no answer from To, which only a forced drain allows.
+	Outage string `json:"outage,omitempty"`
 }
 
 // Moves is the result of a command that may move several VIPs.

@@ -203,6 +203,21 @@ func (c *Cluster) Silent(node string) bool {
 	return c.Peers[node].Silent && !c.Peers[node].Blocked
 }
 
+// Overtaken reports a node that lost a VIP by falling silent and has said
+// nothing since. Its session outlives it by up to a ttl.
+func (c *Cluster) Overtaken(node string) bool {
+	r := c.Report(node)
+	if r == nil || node == c.Node || c.Peers[node].Heard {
+		return false
+	}
+	for vip, term := range r.Serving {
+		if seat := c.Seats[vip]; seat != nil && seat.Term == term+1 && seat.Holder != node && seat.Why.Cause == record.HolderSilent {
+			return true
+		}
+	}
+	return false
+}
+
 // Holdable returns the VIPs that some live node has and is listed for, fit or not.
 func (c *Cluster) Holdable() map[string]bool {
 	holdable := map[string]bool{}

@@ -22,7 +22,7 @@ func Nodes(c *elect.Cluster) []api.Node {
 	var nodes []api.Node
 	for _, name := range c.NodeNames() {
 		n := api.Node{
-			Name: name, Alive: c.Seen(name), Drained: c.Drains[name] != nil,
+			Name: name, Alive: c.Seen(name) && !c.Overtaken(name), Drained: c.Drains[name] != nil,
 			VIPs: held[name], BeatLatency: api.Duration(c.Peers[name].Latency),
 		}
 		if r := c.Report(name); r != nil {

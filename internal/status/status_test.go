@@ -99,6 +99,21 @@ func TestWhoAndWhy(t *testing.T) {
 			"standby served=false a>b [unheard standby standby] []",
 		},
 		{"a standby's dead port", "a", cutOff("b"), "holding served=true a>c [first-holder link-silent standby] [link-silent]"},
+		{"dead ports on every standby", "a", cutOff("b", "c"), "holding served=true a> [first-holder link-silent link-silent] [link-silent link-silent]"},
+		{
+			"a crashed holder's session", "c", func(c cluster) {
+				c.Seat("b", record.HolderSilent)
+				c.Reports["a"].Serving, c.Peers = map[string]uint64{"web": 1}, map[string]elect.Peer{"b": {Heard: true}}
+			},
+			"standby served=true b>c [down holder-silent standby] [node-down]",
+		},
+		{
+			"a holder that was only frozen", "c", func(c cluster) {
+				c.Seat("b", record.HolderSilent)
+				c.Peers = map[string]elect.Peer{"b": {Heard: true}}
+			},
+			"standby served=true b>a [standby holder-silent standby] []",
+		},
 		{"the holder's dead port", "c", cutOff("a"), "standby served=false a>b [link-silent standby standby] [link-silent]"},
 		{"ports that cannot see each other", "c", cutOff("a", "b", "c"), "standby served=true a>b [first-holder standby standby] []"},
 		{

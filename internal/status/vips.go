@@ -19,6 +19,7 @@ import (
 func VIPs(c *elect.Cluster) []api.VIP {
 	rules, nodes, claimed := c.AllRules(), c.NodeNames(), claims(c)
 	successors := c.Successors(rules)
+	overtaken := slices.DeleteFunc(slices.Clone(nodes), func(node string) bool { return !c.Overtaken(node) })
 	vips := make([]api.VIP, len(rules))
 	for i, rule := range rules {
 		v := &vips[i]
@@ -30,11 +31,14 @@ func VIPs(c *elect.Cluster) []api.VIP {
 			v.Announce = append(v.Announce, string(method))
 		}
 		if !v.Anycast {
-			describeSeat(c, v, successors[v.Name])
+			describeSeat(c, v, successors[v.Name], overtaken)
 			describeAddresses(c, v, claimed[v.Name])
 		}
 		for _, node := range nodes {
 			candidate := candidacy(c, v, rule, node)
+			if candidate.Fit && node != v.Holder && slices.Contains(overtaken, node) {
+				candidate.Fit, candidate.Reason = false, diag.Reason{Code: diag.Down, Text: "it has fallen silent"}
+			}
 			v.Candidates = append(v.Candidates, candidate)
 			v.Served = v.Served || c.Serves(node, v.Name)
 			if node == c.Node {
@@ -65,9 +69,12 @@ func describeAddresses(c *elect.Cluster, v *api.VIP, claimed []netip.Addr) {
 	v.Addresses = slices.Concat(held, slices.DeleteFunc(slices.Clone(claimed), func(addr netip.Addr) bool { return listed[addr] }))
 }
 
-func describeSeat(c *elect.Cluster, v *api.VIP, successors []string) {
+func describeSeat(c *elect.Cluster, v *api.VIP, successors, overtaken []string) {
 	v.Holder = c.Holder(v.Name)
-	if i := slices.IndexFunc(successors, func(node string) bool { return c.Unfit(node, v.Name) == nil }); i >= 0 {
+	couldServe := func(node string) bool {
+		return c.Unfit(node, v.Name) == nil && c.CutOff(node, v.Holder, v.Name) == nil && !slices.Contains(overtaken, node)
+	}
+	if i := slices.IndexFunc(successors, couldServe); i >= 0 {
 		v.Standby = successors[i]
 	}
 	if st := c.Standings[v.Name]; st.Open {

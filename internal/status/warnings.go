@@ -57,6 +57,9 @@ func nodeWarnings(c *elect.Cluster, node string) (warnings []diag.Warning) {
 			Fix: "start vipd there; if it is gone for good, run vipctl node forget " + node,
 		}}
 	}
+	if c.Overtaken(node) {
+		return []diag.Warning{{Code: diag.NodeDown, Message: node + " has fallen silent", Fix: "see whether its host and vipd are running"}}
+	}
 	if member := c.Members[node]; c.Peers[node].Blocked {
 		warnings = append(warnings, diag.Warning{
 			Code:    diag.PeerPortBlocked,

@@ -98,6 +98,8 @@ func TestAStandbyWithADeadPortIsPassedOver(t *testing.T) {
 	}
 	lb3.Daemon.Stop()
 	expectCtl(t, lb1, 1, "drain", "last node that can serve", "lb2 (nobody answers it on eth0")
+	waitFinding(t, lb1, "no-standby", "web")
+	expectCtl(t, lb1, 0, "drain --force", "to lb2", "web is not served there", "on eth0")
 }
 
 func TestAFaultThatAllShareMovesAndBlocksNothing(t *testing.T) {

@@ -115,7 +115,9 @@ func drained(c *elect.Cluster, node string, moves []api.Move, force bool) error 
 	for i, m := range moves {
 		switch holder := c.Holder(m.VIP); {
 		case holder != node && c.Serves(holder, m.VIP) && (c.Outage(m.VIP) == nil || c.Outage(m.VIP).Code == diag.AddressUnserved || force):
-			moves[i].To = holder
+			if moves[i].To = holder; c.Outage(m.VIP) != nil {
+				moves[i].Outage = c.Outage(m.VIP).Text
+			}
 		case !force || holder == node || fitElsewhere(c, m.VIP, node):
 			return fmt.Errorf("no other node answers for %s yet", m.VIP)
 		}

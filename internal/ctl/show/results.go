@@ -35,6 +35,9 @@ func (p *Page) Move(m api.Move) {
 	default:
 		p.Linef("%s moved%s to %s.", m.VIP, around(" from ", m.From, ""), m.To)
 	}
+	if m.Outage != "" {
+		p.line(span{m.VIP + " is not served there: " + m.Outage + ".", red})
+	}
 }
 
 // Moves adds where each VIP went.
