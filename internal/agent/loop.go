@@ -20,8 +20,12 @@ const (
 	serving                    // make the kernel and the network match the holds
 )
 
-// publishDelay gathers a burst of changes, and keeps publishing out of a handover's way.
-const publishDelay = 10 * time.Millisecond
+// A delay gathers a burst of changes, and keeps publishing out of a handover's way.
+// With many VIPs it grows, to publishRest times what the last publishing took.
+const (
+	publishDelay, longestPublishDelay = 10 * time.Millisecond, 100 * time.Millisecond
+	publishRest                       = 20
+)
 
 // lookEvery paces the loop's looking at what changes without telling it: the parts'
 // warnings and, while etcd is away, who is still heard.
@@ -63,6 +67,7 @@ func (i *inbox) ask(w work) func() {
 
 func (a *Agent) loop(ctx context.Context) error {
 	var publish <-chan time.Time
+	delay := publishDelay
 	due, look := time.NewTimer(0), time.NewTicker(lookEvery)
 	for {
 		select {
@@ -72,8 +77,9 @@ func (a *Agent) loop(ctx context.Context) error {
 			call()
 			continue
 		case <-publish:
-			publish = nil
+			began := time.Now()
 			a.publish()
+			publish, delay = nil, min(max(publishDelay, publishRest*time.Since(began)), longestPublishDelay)
 		case <-look.C:
 			if !a.store.Reachable() || !slices.Equal(a.shared, a.sharedWarnings()) {
 				a.inbox.wake.Send()
@@ -84,7 +90,7 @@ func (a *Agent) loop(ctx context.Context) error {
 			continue
 		case <-a.inbox.wake:
 			if a.turn(0); publish == nil {
-				publish = time.After(publishDelay)
+				publish = time.After(delay)
 			}
 		}
 		if at := a.plan.Due(); at.IsZero() {

@@ -123,10 +123,12 @@ func (s *State) Due() (due time.Time) {
 	if s.contest.waiting {
 		consider(s.assessed.Add(contestPoll))
 	}
-	for name, v := range s.vips {
-		if until := s.servedUntil[name]; asksFirst(v.Config) && !until.Equal(inService) {
+	for name, until := range s.servedUntil {
+		if !until.Equal(inService) && s.vips[name] != nil && asksFirst(s.vips[name].Config) {
 			consider(until.Add(inheritance / 2))
 		}
+	}
+	for _, v := range s.vips {
 		if len(v.Addresses) == 0 && v.Config.Dynamic() {
 			consider(v.Unfit.Since.Add(firstTurn))
 		}
