@@ -107,3 +107,19 @@ func TestOnlyLostProbesMakeGaps(t *testing.T) {
 		t.Errorf("gaps %v, turns %v", tl.gaps, tl.turns)
 	}
 }
+
+func TestProbesFromBeforeTheFirstReplyAreNotLost(t *testing.T) {
+	for next, lost := range map[uint64]int{11: 0, 13: 2} {
+		counted := tally{sent: 10}
+		counted.reply(3, "a", time.Now())
+		counted.sent = next
+		counted.reply(next, "a", time.Now())
+		got := 0
+		for _, gap := range counted.gaps {
+			got += gap.Lost
+		}
+		if got != lost {
+			t.Errorf("with probe %d answered next, %d were lost; want %d", next, got, lost)
+		}
+	}
+}

@@ -27,9 +27,12 @@ type Turn struct {
 type tally struct {
 	sent     uint64 // probes are numbered from 1
 	answered uint64 // the newest probe with a reply
-	lastAt   time.Time
-	gaps     []Gap
-	turns    []Turn
+	// backlog is the last probe sent before any reply. The client's kernel keeps
+	// those until it has a MAC, and then sends more at once than the queues take.
+	backlog uint64
+	lastAt  time.Time
+	gaps    []Gap
+	turns   []Turn
 }
 
 func (t *tally) reply(probe uint64, host string, now time.Time) {
@@ -37,8 +40,10 @@ func (t *tally) reply(probe uint64, host string, now time.Time) {
 		t.overtaken(probe)
 		return
 	}
-	if lost := probe - t.answered - 1; lost > 0 && len(t.turns) > 0 {
-		t.gaps = append(t.gaps, Gap{Start: t.lastAt, End: now, Lost: int(lost), after: t.answered, before: probe})
+	if len(t.turns) == 0 {
+		t.backlog = t.sent
+	} else if after := max(t.answered, t.backlog); probe > after+1 {
+		t.gaps = append(t.gaps, Gap{Start: t.lastAt, End: now, Lost: int(probe - after - 1), after: after, before: probe})
 	}
 	if t.holder() != host {
 		t.turns = append(t.turns, Turn{Host: host, Start: now})

@@ -118,6 +118,6 @@ func (w *Watch) Outage() time.Duration {
 func (w *Watch) ExpectUndisturbed() {
 	w.lab.t.Helper()
 	if outage, turns := w.Outage(), w.Turns(); outage > 0 || len(turns) > 1 {
-		w.lab.t.Fatalf("%s was disturbed: outage %v, answered by %v", w.address, outage, turns)
+		w.lab.t.Fatalf("%s was disturbed: outage %v in %+v, answered by %v", w.address, outage, w.Gaps(), turns)
 	}
 }
