@@ -32,7 +32,7 @@ var checkTable = []checkRow{
 	{kind: CheckTCP, target: true},
 	{kind: CheckUDP, target: true, keys: []string{"send", "expect"}},
 	{kind: CheckDNS, target: true, keys: []string{"query"}},
-	{kind: CheckGRPC, target: true, keys: []string{"service"}},
+	{kind: CheckGRPC, target: true, keys: []string{"service", "tls", "host", "ca_file", "insecure"}},
 	{kind: CheckPing},
 	{kind: CheckExec},
 	{kind: CheckProcess},

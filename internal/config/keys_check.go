@@ -40,11 +40,11 @@ var checkKeys = []key[Check]{
 	field("body", regexpKind, func(c *Check) **regexp.Regexp { return &c.Body },
 		"For `http`: must match somewhere in the body."),
 	field("host", lineKind, func(c *Check) *string { return &c.Host },
-		"For `http`: the Host header and TLS server name.").unset("the URL's"),
+		"For `http` and `grpc`: the host to ask for, and the TLS server name.").unset("that of the target"),
 	field("ca_file", pathKind, func(c *Check) *string { return &c.CAFile },
-		"For `https`: the authority to trust.").unset("the system's"),
+		"For `https`, and `grpc` with `tls`: the authority to trust.").unset("the system's"),
 	field("insecure", boolKind, func(c *Check) *bool { return &c.Insecure },
-		"For `https`: accepts any certificate.").or(false),
+		"For `https`, and `grpc` with `tls`: accepts any certificate.").or(false),
 	field("send", bytesKind, func(c *Check) *string { return &c.Send },
 		"For `udp`: the datagram's content.").with(private),
 	field("expect", regexpKind, func(c *Check) **regexp.Regexp { return &c.Expect },
@@ -55,6 +55,8 @@ var checkKeys = []key[Check]{
 		"For `dns`, and required there: the name to ask for."),
 	field("service", lineKind, func(c *Check) *string { return &c.Service },
 		"For `grpc`: the service to ask about.").unset("the whole server"),
+	field("tls", boolKind, func(c *Check) *bool { return &c.TLS },
+		"For `grpc`: connects with TLS.").or(false).with(addedLater),
 	field("equals", lineKind, func(c *Check) *string { return &c.Equals },
 		"For `etcd_key`: the value that passes.").unset("the node's name").with(perHost),
 
@@ -159,6 +161,8 @@ func finishCheck(v *value, c *Check) {
 		v.need("query")
 	case c.URL != nil && c.URL.Scheme == "http":
 		v.forbid("is only for https URLs", "ca_file", "insecure")
+	case c.Kind == CheckGRPC && !c.TLS:
+		v.forbid("has no effect without tls = true", "ca_file", "insecure")
 	case c.Insecure:
 		v.forbid("has no effect with insecure = true; keep one", "ca_file")
 	}

@@ -167,7 +167,8 @@ type Check struct {
 	Body     *regexp.Regexp // http
 	Host     string         // http: the Host header and TLS server name
 	CAFile   string         // http
-	Insecure bool           // http
+	Insecure bool           // http, grpc
+	TLS      bool           // grpc
 	Target   HostPort       // tcp, udp, dns, grpc; ping, with no port
 	Send     string         // udp
 	Expect   *regexp.Regexp // udp, file

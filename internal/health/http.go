@@ -29,15 +29,11 @@ func httpProbe(check *config.Check, target string, roots *rootCache) probe {
 		request := newRequest(check, target)
 		return converse(ctx, "tcp", target, func(conn net.Conn) error {
 			if check.URL.Scheme == "https" {
-				pool, err := roots.load(check.CAFile)
+				settings, err := roots.settings(check, request.Host)
 				if err != nil {
 					return err
 				}
-				conn = tls.Client(conn, &tls.Config{
-					ServerName:         hostOnly(request.Host),
-					RootCAs:            pool,
-					InsecureSkipVerify: check.Insecure, // the operator's choice
-				})
+				conn = tls.Client(conn, settings)
 			}
 			if err := request.Write(conn); err != nil {
 				return err
@@ -45,6 +41,12 @@ func httpProbe(check *config.Check, target string, roots *rootCache) probe {
 			return judgeResponse(check, conn)
 		})
 	}
+}
+
+// settings returns how a check is to judge the certificate of host.
+func (c *rootCache) settings(check *config.Check, host string) (*tls.Config, error) {
+	pool, err := c.load(check.CAFile)
+	return &tls.Config{ServerName: hostOnly(host), RootCAs: pool, InsecureSkipVerify: check.Insecure}, err // the operator's choice
 }
 
 func newRequest(check *config.Check, target string) *http.Request {

@@ -21,7 +21,7 @@ var probes = map[config.CheckKind]func(Spec, *rootCache) probe{
 	config.CheckTCP:     func(s Spec, _ *rootCache) probe { return tcpProbe(s.target()) },
 	config.CheckUDP:     func(s Spec, _ *rootCache) probe { return udpProbe(s.Check, s.target()) },
 	config.CheckDNS:     func(s Spec, _ *rootCache) probe { return dnsProbe(s.Check.Query, s.target()) },
-	config.CheckGRPC:    func(s Spec, _ *rootCache) probe { return grpcProbe(s.Check.Service, s.target()) },
+	config.CheckGRPC:    func(s Spec, roots *rootCache) probe { return grpcProbe(s.Check, s.target(), roots) },
 	config.CheckPing:    func(s Spec, _ *rootCache) probe { return pingProbe(s.host()) },
 	config.CheckProcess: func(s Spec, _ *rootCache) probe { return processProbe("/proc", s.Check.Process) },
 	config.CheckExec:    func(s Spec, _ *rootCache) probe { return execProbe(s.Check.Exec, s.env()) },

@@ -2,11 +2,14 @@ package health
 
 import (
 	"context"
+	"encoding/pem"
 	"fmt"
 	"net"
+	"net/http/httptest"
 	"net/netip"
 	"net/url"
 	"os"
+	"path/filepath"
 	"regexp"
 	"strings"
 	"testing"
@@ -14,6 +17,7 @@ import (
 
 	"golang.org/x/net/dns/dnsmessage"
 	"google.golang.org/grpc"
+	"google.golang.org/grpc/credentials"
 	grpchealth "google.golang.org/grpc/health"
 	healthpb "google.golang.org/grpc/health/grpc_health_v1"
 
@@ -147,6 +151,31 @@ func TestGRPC(t *testing.T) {
 	}
 	expect(t, config.Check{Kind: config.CheckGRPC}, refusingTCP(t), "connection refused")
 	expect(t, config.Check{Kind: config.CheckGRPC, Timeout: brief}, addrOf(listen(t).Addr()), "no answer in 50ms")
+}
+
+func TestGRPCOverTLS(t *testing.T) {
+	donor := httptest.NewTLSServer(nil) // of a certificate for example.com
+	defer donor.Close()
+	ca := filepath.Join(t.TempDir(), "ca.pem")
+	testkit.Must(t, os.WriteFile(ca, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: donor.Certificate().Raw}), 0o600))
+	l, server := listen(t), grpc.NewServer(grpc.Creds(credentials.NewServerTLSFromCert(&donor.TLS.Certificates[0])))
+	healthpb.RegisterHealthServer(server, grpchealth.NewServer())
+	go func() { _ = server.Serve(l) }()
+	defer server.Stop()
+	for _, c := range []struct {
+		check config.Check
+		want  string
+	}{
+		{config.Check{TLS: true, CAFile: ca}, ""},
+		{config.Check{TLS: true, CAFile: ca, Host: "example.com"}, ""},
+		{config.Check{TLS: true, CAFile: ca, Host: "other.example"}, "not other.example"},
+		{config.Check{TLS: true}, "unknown authority"},
+		{config.Check{TLS: true, Insecure: true}, ""},
+		{config.Check{}, "Unavailable"},
+	} {
+		c.check.Kind = config.CheckGRPC
+		expect(t, c.check, addrOf(l.Addr()), c.want)
+	}
 }
 
 func TestExec(t *testing.T) {
