@@ -59,6 +59,7 @@ test-e2e: build ## The real programs in the lab
 
 test-ipvs: build ## IPVS, on this kernel if it has it, else under QEMU
 	go test -count=1 -p 1 -tags ipvs -exec $(CURDIR)/test/vm/with-ipvs ./internal/ipvs/... ./test/ipvs/...
+	go test -count=1 -tags ipvs -exec $(CURDIR)/test/vm/with-ipvs -run IPVS ./test/monitoring
 
 test-system: build $(NFPM) ## The fence on Debian's kernel, and the packages under real systemd; needs root
 	go test -count=1 -p 1 -exec $(CURDIR)/test/vm/in-vm ./internal/netif/kernel ./internal/netif/fence

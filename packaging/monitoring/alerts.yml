@@ -1,14 +1,39 @@
-# Prometheus alert rules for vipd. Scrape each cluster as a job of its own, with
-# a name that begins with "vipd": the rules group by job.
+# Prometheus alert rules for vipd. Give each cluster a job label of its own, of
+# any name, with all its nodes as targets and nothing else: the rules group by job.
 groups:
   - name: vipd
     rules:
-      - alert: VipdNotServed
-        expr: sum by (job, vip) (vipd_vip_held) == 0 or sum by (job, vip) (vipd_anycast_announced) == 0
+      # How many of a cluster's nodes answer. Dead nodes export nothing, so the
+      # rule reads its own past to remember which jobs are vipd's.
+      - record: job:vipd_up:sum
+        expr: |
+          sum by (job) (
+            up{job=~"vipd.*"}
+            or up and on (job) (vipd_info or last_over_time(job:vipd_up:sum[1d]))
+          )
+
+      - alert: VipdClusterDown
+        expr: job:vipd_up:sum == 0
         for: 1m
         labels: {severity: critical}
         annotations:
-          summary: "No node that can be scraped answers for {{ $labels.vip }}"
+          summary: "No vipd of {{ $labels.job }} can be scraped"
+          description: "If they are dead, no VIP is served. Run on each: systemctl status vipd"
+
+      # A node that is cut from etcd may go on believing in a holder, and the first
+      # release has no vipd_vip_served. Those count only if they hold the VIP themselves.
+      - alert: VipdNotServed
+        expr: |
+          max by (job, vip) (
+            vipd_vip_served == 0
+            or vipd_vip_served and on (job, instance) vipd_etcd_reachable == 1
+            or vipd_vip_held
+            or vipd_anycast_announced
+          ) == 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.vip }} is not served"
           description: "Run: vipctl why {{ $labels.vip }}"
 
       # Nodes are scraped at different moments, so one move can count twice for one interval.
@@ -18,7 +43,7 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "{{ $value }} nodes answer for {{ $labels.vip }}"
-          description: "Look for a forced takeover, without_quorum = keep, or nodes that use different etcd clusters."
+          description: "Look for a forced takeover, without_quorum = keep, nodes that use different etcd clusters, or two clusters in one job."
 
       - alert: VipdNoStandby
         expr: sum by (job, vip) (vipd_vip_fit) == 1
@@ -36,11 +61,11 @@ groups:
           description: "Run: vipctl history {{ $labels.vip }}"
 
       - alert: VipdDown
-        expr: up{job=~"vipd.*"} == 0
+        expr: up == 0 and on (job) job:vipd_up:sum
         for: 2m
         labels: {severity: warning}
         annotations:
-          summary: "vipd on {{ $labels.instance }} is down or stuck"
+          summary: "vipd on {{ $labels.instance }} is down, stuck or out of reach"
           description: "Run there: systemctl status vipd"
 
       - alert: VipdEtcdUnreachable
@@ -67,8 +92,13 @@ groups:
           summary: "{{ $labels.instance }} has no BGP session with {{ $labels.peer }}"
           description: "vipctl status there shows the last error."
 
+      # The node that balances decides. If none is scraped, or balancer is "none", any node will do.
       - alert: VipdServiceDown
-        expr: vipd_service_healthy == 0 and vipd_service_active == 1
+        expr: |
+          max by (job, service) (
+            (vipd_service_healthy and vipd_service_active == 1)
+            or on (job, service) vipd_service_healthy
+          ) == 0
         for: 1m
         labels: {severity: critical}
         annotations:
@@ -91,3 +121,11 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} warns of {{ $labels.code }}"
           description: "Run there: vipctl doctor"
+
+      - alert: VipdClustersShareJob
+        expr: count by (job) (count by (job, cluster) (vipd_info)) > 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "The job {{ $labels.job }} scrapes {{ $value }} clusters"
+          description: "Give each its own job label, or one cluster's health hides another's faults."

@@ -50,6 +50,7 @@ func TestValues(t *testing.T) {
 	got := scrape(apitest.Status())
 	for _, want := range []string{
 		`vipd_vip_held{vip="db"} 1`, `vipd_vip_held{vip="web"} 0`, `vipd_anycast_announced{vip="dns"} 1`,
+		`vipd_vip_served{vip="web"} 1`, `vipd_vip_served{vip="dns"} 1`,
 		`vipd_vip_quorum_left_seconds{vip="db"} 0.45`, `vipd_vip_term{vip="web"} 7`,
 		`vipd_moves_total{reason="holder-silent"} 2`, `vipd_peer_packets_rejected_total{reason="bad-mac"} 5`,
 		`vipd_etcd_latency_seconds 0.002`, `vipd_beat_latency_seconds{peer="lb1"} 0.0003`,
@@ -92,6 +93,9 @@ func TestAlerts(t *testing.T) {
 	series := seriesLabels()
 	for _, alert := range alerts {
 		holdAgainst(t, series, alert)
+		if name := strings.Fields(alert)[0]; !strings.Contains(read(t, "../../../docs/monitoring.md"), "| `"+name+"` |") {
+			t.Errorf("the manual lacks %s", name)
+		}
 	}
 }
 
@@ -129,7 +133,7 @@ func TestDashboard(t *testing.T) {
 }
 
 var (
-	metricName = regexp.MustCompile(`\b(?:vipd|process|go)_\w+|\bup\{`)
+	metricName = regexp.MustCompile(`\b(?:job:)?(?:vipd|process|go)_[\w:]+|\bup(?:\{| ==)`)
 	labelPair  = regexp.MustCompile(`[{,](\w+)(?:=|!=|=~)"`)
 	labelUse   = regexp.MustCompile(labelPair.String() + `|by \(([\w, ]+)\)|\$labels\.(\w+)|\{\{(\w+)\}\}`)
 )
@@ -137,7 +141,7 @@ var (
 // seriesLabels returns the labels of each metric in a real scrape, with those
 // that Prometheus adds.
 func seriesLabels() map[string][]string {
-	series := map[string][]string{"up{": {"job", "instance"}}
+	series := map[string][]string{"up{": {"job", "instance"}, "up ==": {"job", "instance"}, "job:vipd_up:sum": {"job"}}
 	for line := range strings.Lines(scrape(apitest.Status())) {
 		if name := metricName.FindString(line); !strings.HasPrefix(line, "#") {
 			series[name] = []string{"job", "instance"}
@@ -149,22 +153,24 @@ func seriesLabels() map[string][]string {
 	return series
 }
 
-// holdAgainst checks that each metric in text exists and has each label that text uses.
+// holdAgainst checks that each metric in text exists, and that one of them has each label that text uses.
 func holdAgainst(t *testing.T, series map[string][]string, text string) {
 	t.Helper()
 	names := metricName.FindAllString(text, -1)
 	if len(names) == 0 {
 		t.Errorf("no metric in %s", text)
 	}
+	var labels []string
 	for _, name := range names {
 		if series[name] == nil {
 			t.Errorf("there is no metric %s", name)
 		}
-		for _, match := range labelUse.FindAllStringSubmatch(text, -1) {
-			for label := range strings.SplitSeq(strings.Join(match[1:], ""), ", ") {
-				if !slices.Contains(series[name], label) {
-					t.Errorf("%s has no label %s, in %s", name, label, text)
-				}
+		labels = append(labels, series[name]...)
+	}
+	for _, match := range labelUse.FindAllStringSubmatch(text, -1) {
+		for label := range strings.SplitSeq(strings.Join(match[1:], ""), ", ") {
+			if !slices.Contains(labels, label) {
+				t.Errorf("no metric has the label %s, in %s", label, text)
 			}
 		}
 	}

@@ -65,6 +65,7 @@ func (s snapshot) etcd(out sink) {
 }
 
 var (
+	vipServed  = gauge("vipd_vip_served", "Whether any node serves the VIP, as far as this one knows.", "vip")
 	vipHeld    = gauge("vipd_vip_held", "Whether this node answers for the VIP. It sums to 1 over the cluster.", "vip")
 	vipAnycast = gauge("vipd_anycast_announced", "Whether this node announces the anycast VIP.", "vip")
 	vipFit     = gauge("vipd_vip_fit", "Whether this node could hold the VIP.", "vip")
@@ -76,6 +77,7 @@ var (
 func (s snapshot) vips(out sink) {
 	for _, v := range s.VIPs {
 		holding := v.State == api.Holding
+		out.flag(vipServed, v.Served, v.Name)
 		out.flag(vipFit, v.State != api.Unfit, v.Name)
 		if v.Anycast {
 			out.flag(vipAnycast, holding, v.Name)
