@@ -220,6 +220,23 @@ func TestALinkLocalSessionIsSignedOrDown(t *testing.T) {
 	}
 }
 
+func TestAnUnnumberedRouterIsFoundBehindAStatefulFirewall(t *testing.T) {
+	inRig(t, func(r *rig) {
+		router, host := r.lab.Router("tor", 254, r.lan), r.lan.Host("host", 9)
+		r.lab.Self().Run("nft", `table inet wall { chain input { type filter hook input priority 0; policy drop;
+			ct state established,related accept; icmpv6 type { nd-neighbor-solicit, nd-neighbor-advert, nd-router-advert } accept; }; }`)
+		r.lab.Self().Run("ip", "neigh", "replace", "fe80::9", "lladdr", host.Eth0().MAC.String(), "dev", "eth0", "nud", "stale", "router")
+		host.Eth0().AddAddress(netip.MustParsePrefix("fe80::9/64"))
+		lab.Eventually(t, "the router, and not the host", func() error {
+			found, err := findRouter(t.Context(), "eth0")
+			if err == nil && !router.HasAddress(found.WithZone("")) {
+				t.Fatalf("found %v", found)
+			}
+			return err
+		})
+	})
+}
+
 func TestWhatCannotBeSentIsReported(t *testing.T) {
 	inRig(t, func(r *rig) {
 		link := r.lab.Self().Eth0()

@@ -2,6 +2,7 @@ package bgp
 
 import (
 	"context"
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"net"
@@ -10,14 +11,21 @@ import (
 	"slices"
 	"time"
 
+	"github.com/vishvananda/netlink"
 	"golang.org/x/net/icmp"
 	xipv6 "golang.org/x/net/ipv6"
 
 	"github.com/vipd-project/vipd/internal/sys/iface"
 )
 
-// answerWindow is how long routers have to answer on a link.
-const answerWindow = 200 * time.Millisecond
+const (
+	// answerWindow is how long routers have to answer on a link.
+	answerWindow  = 200 * time.Millisecond
+	echoID        = 179
+	maxNeighbours = 64
+)
+
+var allRouters = netip.IPv6LinkLocalAllRouters()
 
 // findRouter returns the link-local address of the one router on a link. gobgp
 // only reads the neighbour cache, which is empty until somebody has spoken.
@@ -31,7 +39,7 @@ func findRouter(ctx context.Context, link string) (netip.Addr, error) {
 	case err != nil:
 		return netip.Addr{}, fmt.Errorf("looking for the router on %s: %w", link, rootCause(err))
 	case len(routers) == 0:
-		return netip.Addr{}, fmt.Errorf("no router on %s answers an IPv6 ping to ff02::2", link)
+		return netip.Addr{}, fmt.Errorf("no router on %s advertises itself, answers a ping to ff02::2, or is in the neighbour table", link)
 	case len(routers) > 1:
 		slices.SortFunc(routers, netip.Addr.Compare)
 		return netip.Addr{}, fmt.Errorf("%s has several routers, %v; give the peer an address instead", link, routers)
@@ -50,35 +58,61 @@ func greetRouters(ctx context.Context, ifi *net.Interface) ([]netip.Addr, error)
 	conn := xipv6.NewPacketConn(raw)
 	var filter xipv6.ICMPFilter
 	filter.SetAll(true)
-	filter.Accept(xipv6.ICMPTypeEchoReply)
+	for _, kind := range []xipv6.ICMPType{xipv6.ICMPTypeEchoReply, xipv6.ICMPTypeRouterAdvertisement, xipv6.ICMPTypeNeighborAdvertisement} {
+		filter.Accept(kind)
+	}
 	// A host that forwards is a router too, and must not hear itself.
 	if err := errors.Join(conn.SetICMPFilter(&filter), conn.SetMulticastLoopback(false)); err != nil {
 		return nil, err
 	}
 
-	const echoID = 179
-	for _, m := range []icmp.Message{
+	routers, err := exchange(conn, ifi,
 		// FRR accepts an unnumbered session only from an address that has sent a
 		// router advertisement. With a lifetime of zero it offers no default route.
-		{Type: xipv6.ICMPTypeRouterAdvertisement, Body: &icmp.RawBody{Data: make([]byte, 12)}},
-		{Type: xipv6.ICMPTypeEchoRequest, Body: &icmp.Echo{ID: echoID}},
-	} {
-		b, err := m.Marshal(nil)
+		question{allRouters, icmp.Message{Type: xipv6.ICMPTypeRouterAdvertisement, Body: &icmp.RawBody{Data: make([]byte, 12)}}},
+		question{allRouters, icmp.Message{Type: xipv6.ICMPTypeRouterSolicitation, Body: &icmp.RawBody{Data: make([]byte, 4)}}},
+		question{allRouters, icmp.Message{Type: xipv6.ICMPTypeEchoRequest, Body: &icmp.Echo{ID: echoID}}})
+	if err != nil || len(routers) > 0 {
+		return routers, err
+	}
+	// A stateful firewall drops the echo's reply, but the router has had to find us to send it, and so is our neighbour now.
+	neighbours, err := netlink.NeighList(ifi.Index, netlink.FAMILY_V6)
+	if err != nil && !errors.Is(err, netlink.ErrDumpInterrupted) {
+		return nil, err
+	}
+	var questions []question
+	for _, n := range neighbours {
+		if addr, _ := netip.AddrFromSlice(n.IP); addr.IsLinkLocalUnicast() && len(questions) < maxNeighbours {
+			body := &icmp.RawBody{Data: append(make([]byte, 4), addr.AsSlice()...)}
+			questions = append(questions, question{addr, icmp.Message{Type: xipv6.ICMPTypeNeighborSolicitation, Body: body}})
+		}
+	}
+	return exchange(conn, ifi, questions...)
+}
+
+type question struct {
+	to netip.Addr
+	icmp.Message
+}
+
+// exchange sends questions on a link, and returns the routers that are heard from.
+func exchange(conn *xipv6.PacketConn, ifi *net.Interface, questions ...question) (routers []netip.Addr, _ error) {
+	for _, q := range questions {
+		b, err := q.Marshal(nil)
 		if err != nil {
 			return nil, err
 		}
 		out := &xipv6.ControlMessage{HopLimit: 255, IfIndex: ifi.Index} // RFC 4861, 6.1.2
-		if _, err := conn.WriteTo(b, out, &net.IPAddr{IP: net.IPv6linklocalallrouters}); err != nil {
+		// The host's firewall may refuse one kind and not another.
+		if _, err := conn.WriteTo(b, out, &net.IPAddr{IP: q.to.AsSlice()}); err != nil && !errors.Is(err, os.ErrPermission) {
 			return nil, err
 		}
 	}
-
 	if err := conn.SetReadDeadline(time.Now().Add(answerWindow)); err != nil {
 		return nil, err
 	}
-	var routers []netip.Addr
 	for buf := make([]byte, 64); ; {
-		n, from, err := raw.ReadFrom(buf)
+		n, _, from, err := conn.ReadFrom(buf)
 		if errors.Is(err, os.ErrDeadlineExceeded) {
 			return routers, nil
 		}
@@ -87,9 +121,23 @@ func greetRouters(ctx context.Context, ifi *net.Interface) ([]netip.Addr, error)
 		}
 		source := from.(*net.IPAddr)
 		addr, _ := netip.AddrFromSlice(source.IP)
-		ours := n >= 6 && buf[4] == 0 && buf[5] == echoID
-		if ours && source.Zone == ifi.Name && !slices.Contains(routers, addr) {
+		if showsRouter(buf[:n]) && addr.IsLinkLocalUnicast() && source.Zone == ifi.Name && !slices.Contains(routers, addr) {
 			routers = append(routers, addr)
 		}
+	}
+}
+
+func showsRouter(message []byte) bool {
+	const routerFlag = 0x80
+	if len(message) < 8 {
+		return false
+	}
+	switch xipv6.ICMPType(message[0]) {
+	case xipv6.ICMPTypeEchoReply:
+		return binary.BigEndian.Uint16(message[4:]) == echoID
+	case xipv6.ICMPTypeRouterAdvertisement:
+		return binary.BigEndian.Uint16(message[6:]) > 0 // its lifetime; another vipd's is zero
+	default:
+		return message[4]&routerFlag != 0
 	}
 }
