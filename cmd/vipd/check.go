@@ -90,6 +90,10 @@ func configWarnings(cfg *config.Config) (warnings []string) {
 			if p := cfg.BGP.Peers[name]; p.BFD != nil && p.Multihop > 1 {
 				warnings = append(warnings, "bgp.peer."+name+" has multihop, but its bfd comes up only if the router is directly connected")
 			}
+			if cfg.BGP.Peers[name].BFD != nil && cfg.BGP.GracefulRestart > 0 {
+				warnings = append(warnings, "bgp.peer."+name+" has bfd, which cancels graceful_restart unless the router is told otherwise: "+
+					`"bfd graceful" in BIRD, "bfd check-control-plane-failure" in FRR`)
+			}
 		}
 	}
 	if len(cfg.Etcd.Endpoints)+len(cfg.Etcd.Members) > 0 {

@@ -53,6 +53,12 @@ bgp.peer.tor = { address = "192.0.2.254", multihop = 2, bfd = true }`)
 	expectRun(t, []string{"check", "--config", path}, 0, "vipd.toml: ok", "warning: bgp.peer.tor has multihop")
 }
 
+func TestCheckWarnsOfBFDWithGracefulRestart(t *testing.T) {
+	path := writeFile(t, t.TempDir(), "vipd.toml", `
+bgp = { asn = 65001, graceful_restart = "30s", peer.tor = { address = "192.0.2.254", bfd = true } }`)
+	expectRun(t, []string{"check", "--config", path}, 0, "vipd.toml: ok", "warning: bgp.peer.tor has bfd, which cancels graceful_restart")
+}
+
 func TestAStrayArgumentNamesItsFlag(t *testing.T) {
 	expectRun(t, []string{"check", "my.toml"}, exitUsage, `--config "my.toml"`)
 	expectRun(t, []string{"run", "192.0.2.100/24"}, exitUsage, `--address "192.0.2.100/24"`)

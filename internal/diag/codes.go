@@ -41,6 +41,7 @@ var (
 	Refereed                = define("refereed", "")
 	ClaimsUnheard           = define("claims-unheard", "")
 	RefereeSilent           = define("referee-silent", "")
+	BFDPortWanted           = define("bfd-port-wanted", "set bfdd=no in /etc/frr/daemons, or remove bfd from vipd's peers")
 	NodeDown                = define("node-down", "")
 	NameTaken               = define("name-taken", "")
 	PeerPortBlocked         = define("peer-port-blocked", "")

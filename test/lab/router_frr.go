@@ -13,25 +13,31 @@ import (
 
 const frrPrograms = "/usr/lib/frr/"
 
-// startFRR needs real root, because FRR insists on being in its own group.
+// FRR starts one of FRR's daemons. It needs real root, because FRR insists on being in its own group.
+func (h *Host) FRR(name string, args ...string) *Process {
+	h.lab.t.Helper()
+	if _, err := os.Stat(frrPrograms + name); err != nil {
+		h.lab.t.Fatalf("lab: frr is not installed; `make deps` installs what the tests need")
+	}
+	if name != "watchfrr" {
+		args = append(args, "-u", "root", "-g", "frrvty", "-f", "/dev/null", "-P", "0", "-z", h.Path("zserv"), "--vty_socket", h.Dir)
+	}
+	if name == "bfdd" {
+		args = append(args, "--bfdctl", h.Path("bfdd.sock"))
+	}
+	return h.Start("unshare", append([]string{
+		// FRR keeps its crash logs in /var/tmp, whatever it is told.
+		"--mount", "sh", "-c", `mount -t tmpfs tmpfs /var/tmp && exec "$@"`, "sh",
+		frrPrograms + name, "--log", "stdout", "-i", h.Path(name + ".pid"),
+	}, args...)...)
+}
+
 func (r *Routing) startFRR() {
 	r.lab.t.Helper()
-	if _, err := os.Stat(frrPrograms + "bgpd"); err != nil {
-		r.lab.t.Fatalf("lab: frr is not installed; `make deps` installs what the tests need")
-	}
 	r.WriteFile("vtysh.conf", "")
 	r.WriteFile("frr.conf", r.config)
 	for _, name := range []string{"zebra", "bfdd", "bgpd"} {
-		args := []string{
-			// FRR keeps its crash logs in /var/tmp, whatever it is told.
-			"--mount", "sh", "-c", `mount -t tmpfs tmpfs /var/tmp && exec "$@"`, "sh",
-			frrPrograms + name, "-u", "root", "-g", "frrvty", "-f", "/dev/null", "-P", "0", "--log", "stdout",
-			"-i", r.Path(name + ".pid"), "-z", r.Path("zserv"), "--vty_socket", r.Dir,
-		}
-		if name == "bfdd" {
-			args = append(args, "--bfdctl", r.Path("bfdd.sock"))
-		}
-		r.daemons = append(r.daemons, r.Start("unshare", args...))
+		r.daemons = append(r.daemons, r.FRR(name))
 		Eventually(r.lab.t, name+" to start", func() error {
 			_, err := r.askDaemon(name, "show version")
 			return err
@@ -42,12 +48,8 @@ func (r *Routing) startFRR() {
 
 func (r *Routing) askFRR(command string) string {
 	r.lab.t.Helper()
-	daemon := "bgpd"
-	if strings.HasPrefix(command, "show bfd") {
-		daemon = "bfdd"
-	}
-	answer, err := r.askDaemon(daemon, command)
-	r.lab.must(err, "ask "+daemon)
+	answer, err := r.askDaemon("bgpd", command)
+	r.lab.must(err, "ask bgpd")
 	return answer
 }
 

@@ -4,7 +4,6 @@ package bfd
 
 import (
 	"context"
-	"math"
 	"math/rand/v2"
 	"net/netip"
 	"time"
@@ -33,7 +32,7 @@ type Change struct {
 // Watch runs a session until ctx ends, and then signals AdminDown. It calls
 // changed, which must not block, with the first state and each later one.
 func (e *Endpoint) Watch(ctx context.Context, n Neighbor, changed func(Change)) error {
-	inbox, leave, err := e.join(n.Remote)
+	id, inbox, leave, err := e.join(n.Remote)
 	if err != nil {
 		return err
 	}
@@ -44,7 +43,7 @@ func (e *Endpoint) Watch(ctx context.Context, n Neighbor, changed func(Change)) 
 	}
 	defer conn.Close()
 
-	m := newMachine(1+rand.Uint32N(math.MaxUint32), n.Interval, n.Multiplier, rand.Float64) //nolint:gosec // unique, not secret
+	m := newMachine(id, n.Interval, n.Multiplier, rand.Float64)
 	send := func(p packet) {
 		// A packet that cannot be sent is a lost packet, which is what BFD detects.
 		_, _ = conn.WriteToUDPAddrPort(p.marshal(), netip.AddrPortFrom(n.Remote, ControlPort))

@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
+	"math/rand/v2"
 	"net"
 	"net/netip"
 	"sync"
@@ -20,12 +22,18 @@ type Endpoint struct {
 type receiver struct {
 	conn    *net.UDPConn
 	done    chan struct{}
-	inboxes sync.Map // the neighbour's netip.Addr to its chan packet
+	inboxes sync.Map // from a selector to its session's chan packet
 	users   int
 }
 
-// join returns the packets that come from remote, until leave is called.
-func (e *Endpoint) join(remote netip.Addr) (packets <-chan packet, leave func(), err error) {
+// selector names a session in one of two ways (RFC 5880, 6.3).
+type selector struct {
+	id     uint32     // our discriminator
+	remote netip.Addr // for as long as the neighbour does not know that
+}
+
+// join returns a new session's discriminator and its packets, until leave is called.
+func (e *Endpoint) join(remote netip.Addr) (id uint32, packets <-chan packet, leave func(), err error) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	f := familyOf(remote)
@@ -33,7 +41,7 @@ func (e *Endpoint) join(remote netip.Addr) (packets <-chan packet, leave func(),
 	if r == nil {
 		conn, err := f.listen(context.Background(), netip.AddrPortFrom(f.any, ControlPort), option{f.receiveTTL, 1})
 		if err != nil {
-			return nil, nil, fmt.Errorf("opening the BFD port, which no other BFD daemon may have: %w", err)
+			return 0, nil, nil, fmt.Errorf("opening the BFD port, which no other BFD daemon may have: %w", err)
 		}
 		r = &receiver{conn: conn, done: make(chan struct{})}
 		if e.receivers == nil {
@@ -43,14 +51,18 @@ func (e *Endpoint) join(remote netip.Addr) (packets <-chan packet, leave func(),
 		go r.read(f)
 	}
 	inbox := make(chan packet, 16)
-	if _, taken := r.inboxes.LoadOrStore(remote, inbox); taken {
-		return nil, nil, fmt.Errorf("another peer already has a BFD session with %s", remote)
+	if _, taken := r.inboxes.LoadOrStore(selector{remote: remote}, inbox); taken {
+		return 0, nil, nil, fmt.Errorf("another peer already has a BFD session with %s", remote)
+	}
+	for taken := true; taken; _, taken = r.inboxes.LoadOrStore(selector{id: id}, inbox) {
+		id = 1 + rand.Uint32N(math.MaxUint32) //nolint:gosec // unique, not secret
 	}
 	r.users++
-	return inbox, func() {
+	return id, inbox, func() {
 		e.mu.Lock()
 		defer e.mu.Unlock()
-		r.inboxes.Delete(remote)
+		r.inboxes.Delete(selector{remote: remote})
+		r.inboxes.Delete(selector{id: id})
 		if r.users--; r.users == 0 {
 			delete(e.receivers, f.network)
 			r.conn.Close()
@@ -71,7 +83,11 @@ func (r *receiver) read(f family) {
 			continue
 		}
 		p, err := parse(buf[:n])
-		inbox, known := r.inboxes.Load(from.Addr())
+		session := selector{id: p.yours}
+		if p.yours == 0 {
+			session.remote = from.Addr()
+		}
+		inbox, known := r.inboxes.Load(session)
 		if err != nil || !known {
 			continue
 		}

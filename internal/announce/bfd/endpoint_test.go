@@ -1,6 +1,7 @@
 package bfd
 
 import (
+	"errors"
 	"net/netip"
 	"strings"
 	"testing"
@@ -15,11 +16,11 @@ func TestOnlyPacketsFromOneHopAwayArrive(t *testing.T) {
 	}
 	var e Endpoint
 	for _, loopback := range []netip.Addr{netip.MustParseAddr("127.0.0.1"), netip.IPv6Loopback()} {
-		inbox, leave, err := e.join(loopback)
+		_, inbox, leave, err := e.join(loopback)
 		if err != nil {
 			t.Fatal(err)
 		}
-		if _, _, err := new(Endpoint).join(loopback); err == nil || !strings.Contains(err.Error(), "other BFD daemon") {
+		if _, _, _, err := new(Endpoint).join(loopback); err == nil || !strings.Contains(err.Error(), "other BFD daemon") {
 			t.Errorf("with the port taken, got %v", err)
 		}
 		f := familyOf(loopback)
@@ -46,5 +47,30 @@ func TestOnlyPacketsFromOneHopAwayArrive(t *testing.T) {
 	}
 	if len(e.receivers) != 0 {
 		t.Error("the port is still open without a session")
+	}
+}
+
+func TestTheDiscriminatorChoosesTheSession(t *testing.T) {
+	if !lab.Inside(t) {
+		return
+	}
+	var e Endpoint
+	first, second := netip.MustParseAddr("127.0.0.1"), netip.MustParseAddr("127.0.0.2")
+	_, _, leaveFirst, err1 := e.join(first)
+	id, inbox, leaveSecond, err2 := e.join(second)
+	conn, err := openSender(t.Context(), first)
+	if err = errors.Join(err, err1, err2); err != nil {
+		t.Fatal(err)
+	}
+	defer leaveFirst()
+	defer leaveSecond()
+	defer conn.Close()
+	if _, err := conn.WriteToUDPAddrPort(packet{state: Up, multiplier: 3, mine: 1, yours: id}.marshal(), netip.AddrPortFrom(first, ControlPort)); err != nil {
+		t.Fatal(err)
+	}
+	select {
+	case <-inbox:
+	case <-time.After(lab.Patience):
+		t.Error("a packet from the router's other address did not arrive")
 	}
 }

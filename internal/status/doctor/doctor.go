@@ -41,7 +41,7 @@ type rule func(*facts, *report)
 func diagnose(f *facts) []diag.Warning {
 	return apply(f,
 		warnings, etcdThroughVIP, etcdOnVIPNode, slowEtcd, versionsDiffer, filesDiffer, noStandby,
-		checksThroughVIP, hiddenFiles, conflicts, networkManagers, kernelSupport, sysctls, replies, certificates, commands, unexamined,
+		checksThroughVIP, hiddenFiles, conflicts, networkManagers, otherBFD, kernelSupport, sysctls, replies, certificates, commands, unexamined,
 	)
 }
 

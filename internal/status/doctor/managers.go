@@ -7,11 +7,27 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/vipd-project/vipd/internal/api"
 	"github.com/vipd-project/vipd/internal/diag"
 )
 
 // networkdDirs hold networkd's files, the weakest first.
 var networkdDirs = []string{"lib", "usr/lib", "usr/local/lib", "run", "etc"}
+
+// otherBFD finds FRR's bfdd, which aborts if vipd has the port first. Its watchdog names it even then, and is in plain sight.
+func otherBFD(f *facts, r *report) {
+	if !slices.ContainsFunc(f.status.BGP, func(p api.BGPPeer) bool { return p.BFD != "" }) {
+		return
+	}
+	lines, _ := fs.Glob(f.root, "proc/[0-9]*/cmdline") // the pattern is valid
+	watched := slices.ContainsFunc(lines, func(name string) bool {
+		words := strings.Split(f.read("/"+name), "\x00")
+		return path.Base(words[0]) == "watchfrr" && slices.Contains(words, "bfdd")
+	})
+	if watched || slices.Contains(strings.Fields(f.read("/etc/frr/daemons")), "bfdd=yes") {
+		r.found(diag.BFDPortWanted, diag.BFDPortWanted.Fix(), "FRR runs bfdd on this host, which needs UDP port 3784 as vipd's BFD does, and aborts if vipd has it first")
+	}
+}
 
 // networkManagers reads the state that each leaves under /run: their own tools
 // need D-Bus, which the sandbox may not allow.

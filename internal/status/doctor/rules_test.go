@@ -145,11 +145,15 @@ func TestRules(t *testing.T) {
 			f.targets = map[string][]netip.Addr{"db.example": f.status.VIPs[0].Addresses}
 		}, "check-through-vip", "guards db and is aimed at it (db.example)"},
 
-		"expiring":    {func(f *facts) { f.certificates[0].expires = f.status.Time.Add(24 * time.Hour) }, "certificate-expiring", "2026-01-06"},
-		"expired":     {func(f *facts) { f.certificates[0].expires = f.status.Time }, "certificate-expired", "/c.pem"},
-		"unreadable":  {func(f *facts) { f.certificates[0].err = errors.New("gone") }, "certificate-unreadable", "gone"},
-		"hook":        {func(f *facts) { f.commands[0].err = errors.New("gone") }, "hook-cannot-run", "/bin/up (vip.web.on_acquire)"},
-		"systemctl":   {func(f *facts) { f.commands[0].program = "systemctl" }, "hook-needs-root", "privileged"},
+		"expiring":   {func(f *facts) { f.certificates[0].expires = f.status.Time.Add(24 * time.Hour) }, "certificate-expiring", "2026-01-06"},
+		"expired":    {func(f *facts) { f.certificates[0].expires = f.status.Time }, "certificate-expired", "/c.pem"},
+		"unreadable": {func(f *facts) { f.certificates[0].err = errors.New("gone") }, "certificate-unreadable", "gone"},
+		"hook":       {func(f *facts) { f.commands[0].err = errors.New("gone") }, "hook-cannot-run", "/bin/up (vip.web.on_acquire)"},
+		"systemctl":  {func(f *facts) { f.commands[0].program = "systemctl" }, "hook-needs-root", "privileged"},
+		"bfdd": {func(f *facts) {
+			f.status.BGP = []api.BGPPeer{{Established: true, BFD: "up"}}
+			files("/proc/7/cmdline", "/usr/lib/frr/watchfrr\x00-d\x00zebra\x00bfdd\x00")(f)
+		}, "bfd-port-wanted", "3784"},
 		"polkit":      {func(f *facts) { f.commands[0].program = "systemctl"; files(polkitRules, "")(f) }, "", ""},
 		"host's tmp":  {checksFile("/tmp/down", "30 1 8:1 /var/tmp /tmp rw"), "", ""},
 		"private tmp": {checksFile("/tmp/down", "30 1 8:1 /tmp/systemd-private-1-vipd.service-a/tmp /tmp rw"), "check-file-hidden", "check.c looks for /tmp/down"},
