@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"net"
 	"net/netip"
+	"slices"
 	"time"
 
 	"github.com/insomniacslk/dhcp/dhcpv4"
@@ -58,8 +59,12 @@ func (c dhcpClient) ask(ctx context.Context, last record.Binding, live bool) ans
 		had = last.Addresses[0]
 	}
 	start := time.Now() // a lease counts from the request: RFC 2131 section 4.4.1
-	renewing := live && had.IsValid()
-	reply, err := c.exchange(ctx, client, had.Addr(), renewing)
+	var reply *dhcpv4.DHCPv4
+	if live && had.IsValid() {
+		reply, err = c.renew(ctx, client, had.Addr(), last.Lease.Server)
+	} else {
+		reply, err = c.discover(ctx, client, had.Addr())
+	}
 	switch {
 	case errors.Is(err, nclient4.ErrNoResponse):
 		return answer{err: fmt.Errorf("no DHCP server answers on %s", c.link)}
@@ -75,10 +80,10 @@ func (c dhcpClient) ask(ctx context.Context, last record.Binding, live bool) ans
 	return answer{binding: &binding, next: max(binding.Lease.Renew-time.Since(start), minRenewal)}
 }
 
-// exchange returns the server's ACK or NAK. A renewal takes the form that a
-// client uses after a reboot (RFC 2131 section 3.2): that is broadcast both
-// ways, so it works on a node that does not answer for the address yet.
-func (c dhcpClient) exchange(ctx context.Context, client *nclient4.Client, had netip.Addr, renewing bool) (*dhcpv4.DHCPv4, error) {
+var isVerdict = nclient4.IsMessageType(dhcpv4.MessageTypeAck, dhcpv4.MessageTypeNak)
+
+// discover asks for a new lease, of the address that it had if it can, and returns the server's ACK or NAK.
+func (c dhcpClient) discover(ctx context.Context, client *nclient4.Client, had netip.Addr) (*dhcpv4.DHCPv4, error) {
 	request, err := dhcpv4.NewDiscovery(c.mac, c.options...)
 	if err != nil {
 		return nil, err
@@ -86,17 +91,35 @@ func (c dhcpClient) exchange(ctx context.Context, client *nclient4.Client, had n
 	if had.IsValid() {
 		request.UpdateOption(dhcpv4.OptRequestedIPAddress(had.AsSlice()))
 	}
-	match := nclient4.IsMessageType(dhcpv4.MessageTypeAck, dhcpv4.MessageTypeNak)
-	if !renewing {
-		offer, err := client.SendAndRead(ctx, nclient4.DefaultServers, request, nclient4.IsMessageType(dhcpv4.MessageTypeOffer))
-		if err != nil {
-			return nil, err
-		}
-		request.UpdateOption(dhcpv4.OptRequestedIPAddress(offer.YourIPAddr))
-		request.UpdateOption(dhcpv4.OptServerIdentifier(offer.ServerIdentifier()))
-		match = nclient4.IsAll(match, nclient4.IsCorrectServer(offer.ServerIdentifier()))
+	offer, err := client.SendAndRead(ctx, nclient4.DefaultServers, request, nclient4.IsMessageType(dhcpv4.MessageTypeOffer))
+	if err != nil {
+		return nil, err
 	}
+	request.UpdateOption(dhcpv4.OptRequestedIPAddress(offer.YourIPAddr))
+	request.UpdateOption(dhcpv4.OptServerIdentifier(offer.ServerIdentifier()))
 	request.UpdateOption(dhcpv4.OptMessageType(dhcpv4.MessageTypeRequest))
+	return client.SendAndRead(ctx, nclient4.DefaultServers, request, nclient4.IsAll(isVerdict, nclient4.IsCorrectServer(offer.ServerIdentifier())))
+}
+
+// renew asks the lease's own server, from the address (RFC 2131 section 4.4.5). If this host lacks the address or
+// gets no answer, it asks by broadcast, as after a reboot (section 3.2). Any server may then prolong the lease, but
+// only its own may refuse it: a second authoritative server refuses every address that is not its own.
+func (c dhcpClient) renew(ctx context.Context, client *nclient4.Client, had, server netip.Addr) (*dhcpv4.DHCPv4, error) {
+	request, err := dhcpv4.NewDiscovery(c.mac, append(slices.Clone(c.options), dhcpv4.WithMessageType(dhcpv4.MessageTypeRequest))...)
+	if err != nil {
+		return nil, err
+	}
+	match := func(reply *dhcpv4.DHCPv4) bool {
+		return isVerdict(reply) && (reply.MessageType() == dhcpv4.MessageTypeAck || !server.IsValid() || reply.ServerIdentifier().Equal(server.AsSlice()))
+	}
+	if server.IsValid() {
+		request.ClientIPAddr = had.AsSlice()
+		if reply, err := client.SendAndRead(ctx, &net.UDPAddr{IP: server.AsSlice(), Port: nclient4.ServerPort}, request, match); err == nil {
+			return reply, nil
+		}
+	}
+	request.ClientIPAddr = net.IPv4zero
+	request.UpdateOption(dhcpv4.OptRequestedIPAddress(had.AsSlice()))
 	return client.SendAndRead(ctx, nclient4.DefaultServers, request, match)
 }
 

@@ -1,6 +1,7 @@
 package dynaddr
 
 import (
+	"encoding/binary"
 	"net"
 	"time"
 
@@ -31,6 +32,27 @@ var toClientPort = []bpf.Instruction{
 	bpf.RetConstant{Val: 0},
 }
 
+// unicaster has the kernel route a message to one server, from the address that the message names as its client's.
+type unicaster struct{ net.PacketConn }
+
+func (u unicaster) WriteTo(message []byte, to net.Addr) (int, error) {
+	const clientOffset, udpHeader = 12, 8
+	server := to.(*net.UDPAddr)
+	if server.IP.Equal(net.IPv4bcast) {
+		return u.PacketConn.WriteTo(message, to)
+	}
+	conn, err := net.DialIP("ip4:udp", &net.IPAddr{IP: message[clientOffset : clientOffset+net.IPv4len]}, &net.IPAddr{IP: server.IP})
+	if err != nil {
+		return 0, err
+	}
+	defer conn.Close()
+	var header []byte
+	for _, field := range []int{nclient4.ClientPort, server.Port, udpHeader + len(message), 0} { // zero is no checksum
+		header = binary.BigEndian.AppendUint16(header, uint16(field))
+	}
+	return conn.Write(append(header, message...))
+}
+
 // openDHCP opens a raw socket, which leaves port 68 to the host's own client.
 // It is opened for each exchange, so a link that is made anew needs no care.
 func openDHCP(link string, mac net.HardwareAddr) (*nclient4.Client, error) {
@@ -46,6 +68,6 @@ func openDHCP(link string, mac net.HardwareAddr) (*nclient4.Client, error) {
 	if err != nil {
 		return nil, err
 	}
-	conn := nclient4.NewBroadcastUDPConn(raw, &net.UDPAddr{Port: nclient4.ClientPort})
+	conn := unicaster{nclient4.NewBroadcastUDPConn(raw, &net.UDPAddr{Port: nclient4.ClientPort})}
 	return nclient4.NewWithConn(conn, mac, nclient4.WithTimeout(dhcpTimeout), nclient4.WithRetry(dhcpTries))
 }

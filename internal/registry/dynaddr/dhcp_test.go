@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"net"
 	"net/netip"
+	"strings"
 	"testing"
 	"time"
 
@@ -80,4 +81,31 @@ func TestDHCPAgainstDnsmasq(t *testing.T) {
 	if stolen := ask(a, "db", web, true); stolen.err == nil || len(stolen.binding.Addresses) != 0 {
 		t.Errorf("renewing another VIP's address: %v, %v", stolen.binding.Addresses, stolen.err)
 	}
+}
+
+func TestASecondServerCannotRefuseARenewal(t *testing.T) {
+	lan := lab.New(t).Segment(lab.NetA)
+	node := lan.Host("node", 1)
+	ours := lan.Host("ours", 53).Dnsmasq("--dhcp-range=192.0.2.150,192.0.2.159,1h", "--dhcp-authoritative", "--no-ping")
+	client := newDHCPClient("default", &config.VIP{Name: "web", Interface: "eth0", DHCP: &config.DHCP{}})
+	ask := func(last record.Binding) (got answer) {
+		node.Must(func() error { got = client.ask(t.Context(), last, true); return nil })
+		return got
+	}
+	web := ask(record.Binding{})
+	if web.err != nil {
+		t.Fatal(web.err)
+	}
+	other := lan.Host("other", 54).Dnsmasq("--dhcp-range=192.0.2.170,192.0.2.179,1h", "--dhcp-authoritative", "--no-ping")
+
+	node.Eth0().AddAddress(web.binding.Addresses[0])
+	if got := ask(*web.binding); got.err != nil || strings.Contains(other.Output(), "DHCPREQUEST") {
+		t.Errorf("a holder's renewal: %v, and the other server says %s", got.err, other.Output())
+	}
+	node.Eth0().RemoveAddress(web.binding.Addresses[0])
+	ours.Kill()
+	if got := ask(*web.binding); got.binding != nil {
+		t.Errorf("by broadcast, with only the other server there: %v, %v", got.binding.Addresses, got.err)
+	}
+	other.WaitOutput("DHCPNAK")
 }
