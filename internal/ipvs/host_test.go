@@ -113,8 +113,8 @@ func TestALocalAddressServesButIsNotAdvertised(t *testing.T) {
 	if strings.Contains(routes, "proto 247") || !strings.Contains(routes, "192.0.2.99") {
 		t.Errorf("routes after cleaning up:\n%s", routes)
 	}
-	if value, _ := r.sysctls.read(answerOwnARPOnly.path); value != 0 {
-		t.Errorf("arp_ignore stayed at %d", value)
+	if value, _ := r.sysctls.read(answerOwnARPOnly.path); value != "0" {
+		t.Errorf("arp_ignore stayed at %s", value)
 	}
 }
 
@@ -125,12 +125,12 @@ func TestForwardingSparesRouterAdvertisementsAndStaysOn(t *testing.T) {
 	l := lab.New(t)
 	l.Segment(lab.NetA).Attach(l.Self(), 1)
 	s := newReconciler(quiet).sysctls
-	testkit.Must(t, s.write("ipv6/conf/eth0/accept_ra", 1))
+	testkit.Must(t, s.write("ipv6/conf/eth0/accept_ra", "1"))
 	testkit.Must(t, s.ensure([]sysctl{forward6}))
 	testkit.Must(t, s.restore())
-	for path, want := range map[string]int{"ipv6/conf/eth0/accept_ra": 2, forward6.path: 1} {
+	for path, want := range map[string]string{"ipv6/conf/eth0/accept_ra": "2", forward6.path: "1"} {
 		if got, err := s.read(path); got != want {
-			t.Errorf("%s is %d (%v), want %d", path, got, err, want)
+			t.Errorf("%s is %s (%v), want %s", path, got, err, want)
 		}
 	}
 }

@@ -83,14 +83,14 @@ func TestKernel(t *testing.T) {
 	host.Run("ipvsadm", "-E", "-t", "192.0.2.100:80", "-s", "rr")
 	host.Run("ipvsadm", "-a", "-t", "192.0.2.100:80", "-r", "198.51.100.66", "-m")
 	host.Run("ipvsadm", "--stop-daemon", "backup")
-	testkit.Must(t, r.sysctls.write(trackConnections.path, 0))
+	testkit.Must(t, r.sysctls.write(trackConnections.path, "0"))
 	want.Sync.Master = true
 	pass(r, want)
 	mended := saved()
 	expectText(t, mended, lines...)
 	expectText(t, host.Run("ipvsadm", "-L", "--daemon"), "master sync daemon", "backup sync daemon")
-	if on, _ := r.sysctls.read(trackConnections.path); on != 1 || strings.Contains(mended, "198.51.100.66") {
-		t.Errorf("conntrack is %d, and the table:\n%s", on, mended)
+	if on, _ := r.sysctls.read(trackConnections.path); on != "1" || strings.Contains(mended, "198.51.100.66") {
+		t.Errorf("conntrack is %s, and the table:\n%s", on, mended)
 	}
 
 	t.Log("a missing scheduler fails its own service only, on a passive standby too")

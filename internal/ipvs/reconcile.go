@@ -110,6 +110,9 @@ func (r *reconciler) applyHost(want Table, verify bool, out *outcome) {
 	}
 	out.failAll(want, err, func(key Key, _ Service) bool { return slices.Contains(want.Local, key.Address.Addr()) })
 
+	if want.Sync.Master && len(want.Services) > 0 {
+		out.warn(r.sysctls.ensure(sysctlsForSync))
+	}
 	out.warn(r.daemons.apply(want.Sync, verify))
 	if r.idle(want) {
 		out.warn(r.sysctls.restore())

@@ -145,7 +145,7 @@ func (s *services) remove(key Key, why string) error {
 
 // applyServers returns the first failure, but one bad server never keeps the others out.
 func (s *services) applyServers(key Key, e *entry, want Service, now time.Time) (first error) {
-	writes, draining := plan(want, e.servers)
+	writes, draining := plan(want.scaled(), e.servers)
 	for _, w := range writes {
 		first = cmp.Or(first, s.write(key, e, w))
 	}

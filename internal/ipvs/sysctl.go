@@ -14,23 +14,29 @@ import (
 	"github.com/vipd-project/vipd/internal/config"
 )
 
-// sysctl is a setting under /proc/sys/net and the least value that will do.
-type sysctl struct {
-	path  string
-	least int
+// sysctl is a setting under /proc/sys/net and its value. A number that is higher will do too.
+type sysctl struct{ path, value string }
+
+func (c sysctl) metBy(text string) bool {
+	least, notNumber := strconv.Atoi(c.value)
+	n, _ := strconv.Atoi(text)
+	return text == c.value || notNumber == nil && n >= least
 }
 
 // The ipv4/vs settings govern IPv6 too.
 var (
-	expireDeadConnections = sysctl{"ipv4/vs/expire_nodest_conn", 1}        // or clients of a dead server hang
-	expireDrainedClients  = sysctl{"ipv4/vs/expire_quiescent_template", 1} // or persistence outlasts weight 0
-	trackConnections      = sysctl{"ipv4/vs/conntrack", 1}                 // or the masquerade rule sees nothing
-	forward4              = sysctl{"ipv4/ip_forward", 1}
-	forward6              = sysctl{"ipv6/conf/all/forwarding", 1}
-	answerOwnARPOnly      = sysctl{"ipv4/conf/all/arp_ignore", 1}
-	askFromOwnAddress     = sysctl{"ipv4/conf/all/arp_announce", 2} // or asking for a client's MAC claims the VIP
-	sendFromRouted6       = sysctl{"ipv6/ip_nonlocal_bind", 1}      // IPv6 does not count a local route as an address
+	expireDeadConnections = sysctl{"ipv4/vs/expire_nodest_conn", "1"}        // or clients of a dead server hang
+	expireDrainedClients  = sysctl{"ipv4/vs/expire_quiescent_template", "1"} // or persistence outlasts weight 0
+	trackConnections      = sysctl{"ipv4/vs/conntrack", "1"}                 // or the masquerade rule sees nothing
+	forward4              = sysctl{"ipv4/ip_forward", "1"}
+	forward6              = sysctl{"ipv6/conf/all/forwarding", "1"}
+	answerOwnARPOnly      = sysctl{"ipv4/conf/all/arp_ignore", "1"}
+	askFromOwnAddress     = sysctl{"ipv4/conf/all/arp_announce", "2"} // or asking for a client's MAC claims the VIP
+	sendFromRouted6       = sysctl{"ipv6/ip_nonlocal_bind", "1"}      // IPv6 does not count a local route as an address
 )
+
+// sysctlsForSync has a connection sent again by the time and not every 50 packets, or a standby would forget a quiet one.
+var sysctlsForSync = []sysctl{{"ipv4/vs/sync_refresh_period", "60"}, {"ipv4/vs/sync_threshold", "0 0"}}
 
 func sysctlsFor(key Key, forward config.Forward) []sysctl {
 	needed := []sysctl{expireDeadConnections, expireDrainedClients}
@@ -62,7 +68,7 @@ type sysctls struct {
 	log     *slog.Logger
 	root    string
 	checked map[sysctl]bool
-	before  map[sysctl]int
+	before  map[sysctl]string
 }
 
 // forget makes ensure look again.
@@ -70,14 +76,14 @@ func (s *sysctls) forget() { clear(s.checked) }
 
 func (s *sysctls) ensure(needed []sysctl) error {
 	if s.checked == nil {
-		s.checked, s.before = map[sysctl]bool{}, map[sysctl]int{}
+		s.checked, s.before = map[sysctl]bool{}, map[sysctl]string{}
 	}
 	for _, c := range needed {
 		if s.checked[c] {
 			continue
 		}
 		if err := s.raise(c); err != nil {
-			return fmt.Errorf("setting %s=%d: %w", c.name(), c.least, err)
+			return fmt.Errorf("setting %s=%s: %w", c.name(), c.value, err)
 		}
 		s.checked[c] = true
 	}
@@ -88,16 +94,16 @@ func (c sysctl) name() string { return "net." + strings.ReplaceAll(c.path, "/", 
 
 func (s *sysctls) raise(c sysctl) error {
 	old, err := s.read(c.path)
-	if err != nil || old >= c.least {
+	if err != nil || c.metBy(old) {
 		return err
 	}
 	if c == forward6 {
 		s.keepRouterAdvertisements()
 	}
-	if err := s.write(c.path, c.least); err != nil {
+	if err := s.write(c.path, c.value); err != nil {
 		return err
 	}
-	s.log.Info("sysctl set", "name", c.name(), "value", c.least, "why", "a service needs it")
+	s.log.Info("sysctl set", "name", c.name(), "value", c.value, "why", "a service needs it")
 	// Forwarding stays on: a container runtime that found it on relies on it silently.
 	if c != forward4 && c != forward6 {
 		s.before[c] = old
@@ -113,8 +119,8 @@ func (s *sysctls) keepRouterAdvertisements() {
 	for _, link := range links {
 		dir := filepath.Join(conf, link.Name())
 		accepts, _ := s.read(dir + "/accept_ra") // the link may just have gone
-		if forwards, _ := s.read(dir + "/forwarding"); accepts == 1 && forwards == 0 {
-			_ = s.write(dir+"/accept_ra", 2)
+		if forwards, _ := s.read(dir + "/forwarding"); accepts == "1" && forwards == "0" {
+			_ = s.write(dir+"/accept_ra", "2")
 		}
 	}
 }
@@ -122,7 +128,7 @@ func (s *sysctls) keepRouterAdvertisements() {
 // restore undoes our changes, except where someone has changed the value since.
 func (s *sysctls) restore() (err error) {
 	for c, old := range s.before {
-		if now, _ := s.read(c.path); now == c.least {
+		if now, _ := s.read(c.path); now == c.value {
 			err = errors.Join(err, s.write(c.path, old))
 		}
 	}
@@ -131,14 +137,11 @@ func (s *sysctls) restore() (err error) {
 	return err
 }
 
-func (s *sysctls) read(path string) (int, error) {
+func (s *sysctls) read(path string) (string, error) {
 	text, err := os.ReadFile(filepath.Join(s.root, path))
-	if err != nil {
-		return 0, err
-	}
-	return strconv.Atoi(strings.TrimSpace(string(text)))
+	return strings.Join(strings.Fields(string(text)), " "), err
 }
 
-func (s *sysctls) write(path string, value int) error {
-	return os.WriteFile(filepath.Join(s.root, path), []byte(strconv.Itoa(value)), 0o600)
+func (s *sysctls) write(path, value string) error {
+	return os.WriteFile(filepath.Join(s.root, path), []byte(value), 0o600)
 }

@@ -19,7 +19,7 @@ func TestMain(m *testing.M) {
 	lab.Enter()
 	// Loading these on demand would stall an emulated kernel while the daemons'
 	// timers run. It may fail where they are built in; a missing one fails its test.
-	_ = exec.Command("modprobe", "-qa", "ip_vs_rr", "ip_vs_wrr", "ip_vs_wlc", "nft_chain_nat", "nft_masq", "nft_ct", "sctp", "ipip").Run()
+	_ = exec.Command("modprobe", "-qa", "ip_vs_rr", "ip_vs_wrr", "ip_vs_wlc", "nft_chain_nat", "nft_masq", "nft_ct", "sctp", "ipip", "fou", "ip_gre", "ip_vs_sh").Run()
 	m.Run()
 }
 
@@ -37,6 +37,9 @@ const (
 	portRuntime
 	portNodesDirect
 	portNodesNAT
+	portTunnels
+	portLimits
+	portHashed
 )
 
 // modes are the ports of the four ways of forwarding.
@@ -187,7 +190,7 @@ func newFarm(t *testing.T) *farm {
 		newServer(n.Host, portNodesDirect, portNodesNAT)
 	}
 	front := func(name string, number int) *server {
-		s := newServer(f.LAN.Host(name, number), portFullNAT, portDirect, portTunnel, portWeights, portMark, portSticky, portRuntime)
+		s := newServer(f.LAN.Host(name, number), portFullNAT, portDirect, portTunnel, portWeights, portMark, portSticky, portRuntime, portTunnels, portLimits, portHashed)
 		s.serveUDP(t, netip.AddrPortFrom(s.IP4(), portUDP))
 		s.serveUDP(t, netip.AddrPortFrom(s.IP6(), portUDP))
 		// What direct routing and tunnels ask of a server.
