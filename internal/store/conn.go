@@ -133,11 +133,11 @@ func (mc *memberConn) translate(ctx context.Context, err error) error {
 	if ctx.Err() == nil && mc.ctx.Err() != nil {
 		return mc.unavailable(mc.endpoint.explain(context.Cause(mc.ctx)))
 	}
-	return err
+	return plainly(err)
 }
 
 func (mc *memberConn) unavailable(why string) error {
-	return status.Errorf(codes.Unavailable, "etcd at %s: %s", mc.endpoint.name, why)
+	return rpcError{codes.Unavailable, "etcd at " + mc.endpoint.name + ": " + why}
 }
 
 // probe is the cheapest linearizable read. An answer shows that the member is
@@ -165,4 +165,4 @@ func share[T any](ctx context.Context, mc *memberConn, name string, limit time.D
 }
 
 // ended returns ctx's error in the form that gRPC gives it.
-func ended(ctx context.Context) error { return status.FromContextError(ctx.Err()).Err() }
+func ended(ctx context.Context) error { return plainly(status.FromContextError(ctx.Err()).Err()) }

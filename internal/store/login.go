@@ -143,6 +143,7 @@ func (s *stream) RecvMsg(m any) error {
 		return s.conn.translate(s.ctx, err)
 	}
 	if watch, ok := m.(*pb.WatchResponse); ok && watch.Created && watch.Canceled {
+		watch.CancelReason = withoutRPCPrefix(watch.CancelReason)
 		// etcd 3.4 says "permission denied" for an expired token too.
 		doubtful := strings.Contains(watch.CancelReason, "permission denied") && time.Since(s.login.at) > time.Second/2
 		if (doubtful || isStaleToken(watch.CancelReason)) && s.conn.expire(s.login) {

@@ -10,14 +10,13 @@ import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/status"
 
 	"github.com/vipd-project/vipd/internal/sys/wake"
 )
 
 const maxSymptoms = 8
 
-var errStopped = status.Error(codes.Aborted, "vipd is stopping")
+var errStopped error = rpcError{codes.Aborted, "vipd is stopping"}
 
 // The router stands where etcd's client expects a gRPC connection, and chooses
 // the connections for each call.

@@ -12,7 +12,6 @@ import (
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
 	"go.etcd.io/etcd/api/v3/mvccpb"
 	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/status"
 
 	"github.com/vipd-project/vipd/internal/record"
 	"github.com/vipd-project/vipd/internal/sys/wake"
@@ -196,7 +195,7 @@ func (w *watch) stream(ctx context.Context, mc *memberConn) error {
 		case reply.CompactRevision != 0:
 			return listAgain("compacted")
 		case reply.Canceled:
-			return status.Error(codes.FailedPrecondition, reply.CancelReason)
+			return rpcError{codes.FailedPrecondition, reply.CancelReason}
 		}
 		progress.revision.Store(max(progress.revision.Load(), reply.Header.GetRevision()))
 		progress.awaited.Store(false)

@@ -88,6 +88,9 @@ func (l *Lab) close() {
 		if p.crashed() {
 			l.t.Errorf("%s crashed", p)
 		}
+		if p.current {
+			p.checkWords(p.Output())
+		}
 	}
 	if l.t.Failed() {
 		for _, p := range l.processes {

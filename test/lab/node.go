@@ -58,6 +58,7 @@ func (n *Node) Launch() {
 	cmd := exec.Command(n.program("vipd"), "run", "--config", n.ConfigPath())
 	cmd.Env = append(os.Environ(), n.Env...)
 	n.Daemon = n.StartCmd(cmd)
+	n.Daemon.current = n.Programs == ""
 }
 
 // Up starts vipd, after a PowerOn if need be, and waits for its control socket.
@@ -78,7 +79,11 @@ func (n *Node) Ctl(args ...string) Result {
 	n.lab.t.Helper()
 	cmd := exec.Command(n.program("vipctl"), args...)
 	cmd.Env = append(os.Environ(), "VIPD_SOCKET="+n.Socket())
-	return n.TryCmd(cmd)
+	result := n.TryCmd(cmd)
+	if n.Daemon != nil {
+		n.Daemon.checkWords(result.Stdout + result.Stderr)
+	}
+	return result
 }
 
 // MustCtl runs vipctl, which must succeed, and returns its standard output.

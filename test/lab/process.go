@@ -19,6 +19,8 @@ type Process struct {
 	cmd  *exec.Cmd
 	log  string // where its output goes; empty if the caller takes it
 	done chan struct{}
+
+	current bool // it is this checkout's vipd
 }
 
 // Start starts a program in the host's Dir and keeps its output.
@@ -150,6 +152,15 @@ var crash = regexp.MustCompile(`(?m)^(panic: |fatal error: |WARNING: DATA RACE|S
 // crashed reports a Go crash of vipd's, which a test might take for a mere failover.
 func (p *Process) crashed() bool {
 	return strings.HasPrefix(filepath.Base(p.cmd.Path), "vip") && crash.MatchString(p.Output())
+}
+
+var rawRPC = regexp.MustCompile(`.*rpc error.*`)
+
+// checkWords fails the test if text, which came from this checkout's vipd, has one of gRPC's errors in the raw.
+func (p *Process) checkWords(text string) {
+	if line := rawRPC.FindString(text); line != "" && p.current {
+		p.host.lab.t.Errorf("%s says: %s", p, line)
+	}
 }
 
 // report returns the part of the output that is most likely to explain a failure.
