@@ -82,8 +82,6 @@ var (
 		return false, fmt.Errorf("%q is neither true nor false", s)
 	}).showing(strconv.FormatBool)
 
-	regexpKind = verbatim("regular expression", regexp.Compile)
-
 	pathKind = then(lineKind.called("path"), func(v *value, path string) string {
 		if strings.HasPrefix(path, "~/") {
 			v.errorf(`"~" would depend on who runs vipd; write the whole path`)

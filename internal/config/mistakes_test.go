@@ -49,6 +49,8 @@ var mistakes = []struct{ text, want string }{
 	{web + "virtual_mac = true\nannounce = []", `virtual_mac needs "arp" in announce`},
 	{web + "virtual_mac = '00-00-5E-00-01-33'\n[vip.x]\naddresses = [{ address = '192.0.2.1', virtual_mac = '0000.5e00.0133' }]", "vip.web has the virtual MAC 00:00:5e:00:01:33 too"},
 	{"vip.a = { on_acquire = 'x', virtual_mac = true }", "virtual_mac needs an address"},
+	{"check.a = { file = 'x', expect = '" + strings.Repeat("x", 17<<10) + "' }", "longer than 16 KiB"},
+	{"check.a = { file = 'x', expect = '" + strings.Repeat("x{1000}", 200) + "' }", "over 500000 steps"},
 	// Lingering.
 	{web + "linger = '0s'", "is out of range; use 1s to 1h"},
 	{web + "linger = '30s'\nvirtual_mac = true", "linger cannot go with virtual_mac"},

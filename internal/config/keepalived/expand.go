@@ -77,6 +77,9 @@ func (e *expander) file(path string, depth int) error {
 }
 
 func (e *expander) expand(l line, depth int) error {
+	if len(l.text) > maxLine {
+		return fmt.Errorf("%s: the line is longer than 1 MiB, the limit", l.place)
+	}
 	if l.text = strings.TrimFunc(l.text, config.Blank); l.text == "" {
 		return nil
 	}

@@ -13,7 +13,9 @@ import (
 // Includes, definitions and loops can each multiply a small file without end.
 const (
 	maxLines   = 500_000
+	maxWords   = 1_000_000
 	maxFiles   = 10_000
+	maxLine    = 1 << 20 // of bytes, with its continuations and substitutions
 	maxNesting = 32
 )
 

@@ -259,12 +259,14 @@ func TestFilesAsSaved(t *testing.T) {
 
 func TestLimits(t *testing.T) {
 	for text, want := range map[string]string{
-		"":                        "found no vrrp_instance",
-		"include a":               "does one refer to itself?",
-		"$A=${A}\n$A":             "does one refer to itself?",
-		"~SEQ(A, 1, 0, 2) x":      "more than 500000 lines",
-		"~SEQ(A, 2000000000) x":   "more than 500000 lines",
-		strings.Repeat("a {", 99): "nested more than 32 deep",
+		"":                          "found no vrrp_instance",
+		"include a":                 "does one refer to itself?",
+		"$A=${A}\n$A":               "does one refer to itself?",
+		"~SEQ(A, 1, 0, 2) x":        "more than 500000 lines",
+		"~SEQ(A, 2000000000) x":     "more than 500000 lines",
+		strings.Repeat("a {", 99):   "nested more than 32 deep",
+		strings.Repeat("a ", 1<<20): "longer than 1 MiB",
+		"~SEQ(A, 1001) " + strings.Repeat("a ", 1000):                               "more than 1,000,000 words",
 		"virtual_server_group g { 2001:db8::/64 80 }\nvirtual_server group g":       "more than 20000 addresses",
 		instance("virtual_ipaddress_excluded {\n~SEQx(A, 20001) 2001:db8::${A}\n}"): "vipd's limit is 20000",
 	} {

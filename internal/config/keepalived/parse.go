@@ -23,8 +23,12 @@ type statement struct {
 func parse(path string, lines []line, found notes) (*statement, error) {
 	root := &statement{place: place{path, 1}}
 	open := []*statement{root}
+	count := 0
 	for _, l := range lines {
 		words, closed := splitter{}.split(l.text)
+		if count += len(words); count > maxWords {
+			return nil, fmt.Errorf("%s: the configuration has more than 1,000,000 words, the limit", l.place)
+		}
 		if !closed {
 			found.lose(l.place, "a quote is not closed; it is taken to end with the line")
 		}
