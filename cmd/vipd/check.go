@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"maps"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -31,8 +32,14 @@ template that this host lacks is only a warning.`,
 	}
 	path := configFlag(cmd)
 	show := cmd.Flags().Bool("print", false, "print every setting in force, defaults included")
+	candidate := cmd.Flags().String("candidate", "", "judge this `FILE` in the place of the configuration file, together with conf.d")
+	as := cmd.Flags().String("as", "", "judge the candidate as the file `NAME` in conf.d instead")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		cfg, err := config.Load(*path)
+		target, err := candidateTarget(*path, *candidate, *as)
+		if err != nil {
+			return err
+		}
+		cfg, err := config.LoadWith(*path, *candidate, target)
 		if err != nil {
 			return err
 		}
@@ -50,6 +57,22 @@ template that this host lacks is only a warning.`,
 		return err
 	}
 	return cmd
+}
+
+// candidateTarget returns where a candidate would be copied to, or "" if there is none.
+func candidateTarget(path, candidate, as string) (string, error) {
+	name := filepath.Base(as)
+	switch {
+	case as != "" && candidate == "":
+		return "", usageError{errors.New("--as needs --candidate")}
+	case candidate == "":
+		return "", nil
+	case as == "":
+		return path, nil
+	case name[0] == '.' || !strings.EqualFold(filepath.Ext(name), ".toml"):
+		return "", usageError{fmt.Errorf("vipd would not read %s: a name in conf.d ends in .toml, and begins with no dot", name)}
+	}
+	return filepath.Join(filepath.Dir(path), "conf.d", name), nil
 }
 
 // configFlag gives cmd the --config flag.

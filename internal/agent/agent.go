@@ -63,11 +63,12 @@ type Agent struct {
 	reacher        *arp.Reacher
 	network        *runGroup // the parts that serve VIPs
 
-	inbox     inbox
-	calls     chan func()
-	restarts  chan restartOrder
-	snapshot  atomic.Pointer[snapshot]
-	reloading sync.Mutex // so that the file read last is the one in force
+	inbox          inbox
+	calls          chan func()
+	restarts       chan restartOrder
+	snapshot       atomic.Pointer[snapshot]
+	pendingRestart atomic.Pointer[[]string] // the keys that the last reload could not apply
+	reloading      sync.Mutex               // so that the file read last is the one in force
 
 	// The rest belongs to the loop.
 	file     *config.Config // as loaded

@@ -61,10 +61,14 @@ func (a *Agent) reload(ctx context.Context, req api.ReloadRequest) (result api.R
 		if req.DryRun {
 			return
 		}
+		var pending []string
+		defer func() { a.pendingRestart.Store(&pending) }()
 		for _, c := range changes {
 			if c.Restart {
 				a.log.Warn("needs a restart", "key", c.Key)
+				pending = append(pending, c.Key)
 			} else {
+				result.Changed = true
 				a.log.Info("reconfigured", "change", c.String())
 			}
 		}

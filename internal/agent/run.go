@@ -128,6 +128,7 @@ func (a *Agent) listen() ([]func(context.Context) error, error) {
 	if err != nil {
 		return nil, err
 	}
+	pointTo(a.file.ControlSocket)
 	if a.file.HTTP == "" {
 		return []func(context.Context) error{control.Run}, nil
 	}

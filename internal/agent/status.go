@@ -46,6 +46,9 @@ func (a *Agent) Status() *api.Status {
 	}
 	s.Warnings = slices.Concat(status.EtcdWarnings(s.Etcd, etcd.Forming), etcd.Warnings, status.Warnings(c, s.VIPs), a.farm.Warnings(), a.registry.Warnings(), a.warnings(p.nat))
 	s.Warnings = status.AllowForReferees(s.Warnings, s.VIPs)
+	if keys := a.pendingRestart.Load(); keys != nil && len(*keys) > 0 {
+		s.Warnings = append(s.Warnings, diag.Warning{Code: diag.RestartPending, Message: "the file's " + api.Few(*keys) + " will apply only after a restart", Fix: diag.RestartPending.Fix()})
+	}
 	if p.relay != nil {
 		s.Warnings = append(s.Warnings, diag.Warning{Code: diag.LingerFailed, Message: "moves to and from this node reset connections: " + p.relay.Error()})
 	}

@@ -2,12 +2,15 @@ package agent
 
 import (
 	"context"
+	"os"
+	"path/filepath"
 	"time"
 
 	"github.com/coreos/go-systemd/v22/daemon"
 
 	"github.com/vipd-project/vipd/internal/record"
 	"github.com/vipd-project/vipd/internal/status"
+	"github.com/vipd-project/vipd/internal/sys/paths"
 	"github.com/vipd-project/vipd/internal/sys/printable"
 )
 
@@ -50,5 +53,17 @@ func (a *Agent) feedWatchdog(ctx context.Context) error {
 				notifySystemd(daemon.SdNotifyWatchdog)
 			}
 		}
+	}
+}
+
+// pointTo leaves a link to a control socket that is not in the usual place, so that the unit's
+// ExecReload and the packages find it. systemd removes the link with its directory.
+func pointTo(socket string) {
+	if os.Getenv("RUNTIME_DIRECTORY") != filepath.Dir(paths.SocketLink) {
+		return
+	}
+	_ = os.Remove(paths.SocketLink)
+	if absolute, err := filepath.Abs(socket); err == nil && absolute != paths.DefaultSocket {
+		_ = os.Symlink(absolute, paths.SocketLink) // without it, vipctl says that there is no socket
 	}
 }

@@ -13,6 +13,7 @@ type Backup struct {
 
 // Saved counts what a backup holds.
 type Saved struct {
+	Done
 	VIPs          int `json:"vips"`
 	PoolAddresses int `json:"pool_addresses"`
 	Servers       int `json:"servers"`
@@ -40,6 +41,7 @@ func (RestoreRequest) Limit() int64 { return MaxBackup / 2 * 3 }
 
 // Restored is what a restore changed or, unless Applied, would change.
 type Restored struct {
+	Done
 	Applied bool          `json:"applied"`
 	Taken   time.Time     `json:"taken"` // when the backup was
 	Changes List[Change]  `json:"changes"`

@@ -1,6 +1,7 @@
 package api
 
 import (
+	"errors"
 	"net/netip"
 
 	"github.com/vipd-project/vipd/internal/diag"
@@ -8,6 +9,30 @@ import (
 
 // None is the request or result of a command that needs none.
 type None struct{}
+
+// Done is the part of a result that says whether the command has changed anything.
+type Done struct {
+	Changed bool `json:"changed"`
+}
+
+// ErrUnchanged is how a command whose result is just Done says that all was as asked already.
+var ErrUnchanged = errors.New("there was nothing to do")
+
+// Failure is what vipctl --json prints, as "error", when it has no result.
+type Failure struct {
+	Code    FailureCode `json:"code"`
+	Message string      `json:"message"`
+}
+
+// FailureCode names an exit status.
+type FailureCode string
+
+// The codes.
+const (
+	Failed      FailureCode = "failed"
+	WrongUsage  FailureCode = "usage"
+	Unreachable FailureCode = "unreachable"
+)
 
 // HistoryRequest asks for recent moves.
 type HistoryRequest struct {
@@ -40,8 +65,15 @@ type Move struct {
 	Outage string `json:"outage,omitempty"`
 }
 
+// Moved is the result of a command that moves one VIP.
+type Moved struct {
+	Done
+	Move
+}
+
 // Moves is the result of a command that may move several VIPs.
 type Moves struct {
+	Done
 	Node  string     `json:"node,omitempty"` // the node drained or resumed
 	Moves List[Move] `json:"moves"`
 }
@@ -59,6 +91,7 @@ type DrainRequest struct {
 
 // Forgotten is what forgetting a node gave back.
 type Forgotten struct {
+	Done
 	Node      string           `json:"node"`
 	Reclaimed List[netip.Addr] `json:"reclaimed"` // pool addresses
 }
@@ -71,6 +104,7 @@ type ReloadRequest struct {
 
 // Reloaded is the difference between the file and what was running.
 type Reloaded struct {
+	Done
 	Applied bool         `json:"applied"`
 	Changes List[Change] `json:"changes"`
 	Trial
@@ -118,8 +152,9 @@ type EtcdMember struct {
 
 // ServerRequest names a real server of a service.
 type ServerRequest struct {
-	Service string         `json:"service"`
-	Address netip.AddrPort `json:"address"` // port zero: the service's
+	Service  string         `json:"service"`
+	Address  netip.AddrPort `json:"address"`             // port zero: the service's
+	IfExists bool           `json:"if_exists,omitempty"` // removing one that is not there succeeds
 }
 
 // AddServerRequest adds a real server at run time, or changes one so added.
@@ -132,7 +167,8 @@ type AddServerRequest struct {
 
 // VIPRequest names a VIP.
 type VIPRequest struct {
-	VIP string `json:"vip"`
+	VIP      string `json:"vip"`
+	IfExists bool   `json:"if_exists,omitempty"` // removing one that is not there succeeds
 }
 
 // AddVIPRequest makes a VIP at run time, from Addresses or from Pool. Its other
@@ -143,6 +179,7 @@ type AddVIPRequest struct {
 	Addresses []netip.Prefix `json:"addresses,omitempty"` // host bits are kept
 	Pool      string         `json:"pool,omitempty"`
 	Interface string         `json:"interface,omitempty"`
+	IfMissing bool           `json:"if_missing,omitempty"` // adding just the same VIP again succeeds
 
 	Announce    []string `json:"announce"` // nil: the default; empty: none
 	Anycast     bool     `json:"anycast,omitempty"`
@@ -163,6 +200,7 @@ type AddVIPRequest struct {
 
 // AddedVIP is a VIP made at run time.
 type AddedVIP struct {
+	Done
 	Name      string           `json:"name"`
 	Addresses List[netip.Addr] `json:"addresses"`
 }

@@ -12,11 +12,11 @@ var (
 	OpHistory = Op[HistoryRequest, History]{"/v1/history"}
 	OpCanStop = Op[NodeRequest, Stoppable]{"/v1/can-stop"}
 
-	OpMove      = Op[MoveRequest, Move]{"/v1/move"}
+	OpMove      = Op[MoveRequest, Moved]{"/v1/move"}
 	OpDrain     = Op[DrainRequest, Drained]{"/v1/drain"}
 	OpResume    = Op[NodeRequest, Moves]{"/v1/resume"}
 	OpRebalance = Op[None, Moves]{"/v1/rebalance"}
-	OpTakeover  = Op[TakeoverRequest, Move]{"/v1/takeover"}
+	OpTakeover  = Op[TakeoverRequest, Moved]{"/v1/takeover"}
 
 	OpReload     = Op[ReloadRequest, Reloaded]{"/v1/reload"}
 	OpRestart    = Op[RestartRequest, Restarting]{"/v1/restart"}
@@ -28,17 +28,17 @@ var (
 	OpRestore = Op[RestoreRequest, Restored]{"/v1/restore"}
 
 	OpEtcdMembers      = Op[None, EtcdMembers]{"/v1/etcd/list"}
-	OpAddEtcdMember    = Op[NodeRequest, None]{"/v1/etcd/add"}
-	OpRemoveEtcdMember = Op[NodeRequest, None]{"/v1/etcd/remove"}
-	OpRecoverEtcd      = Op[None, None]{"/v1/etcd/recover"}
+	OpAddEtcdMember    = Op[NodeRequest, Done]{"/v1/etcd/add"}
+	OpRemoveEtcdMember = Op[NodeRequest, Done]{"/v1/etcd/remove"}
+	OpRecoverEtcd      = Op[None, Done]{"/v1/etcd/recover"}
 
-	OpAddServer    = Op[AddServerRequest, None]{"/v1/server/add"}
-	OpRemoveServer = Op[ServerRequest, None]{"/v1/server/remove"}
-	OpDrainServer  = Op[ServerRequest, None]{"/v1/server/drain"}
-	OpResumeServer = Op[ServerRequest, None]{"/v1/server/resume"}
+	OpAddServer    = Op[AddServerRequest, Done]{"/v1/server/add"}
+	OpRemoveServer = Op[ServerRequest, Done]{"/v1/server/remove"}
+	OpDrainServer  = Op[ServerRequest, Done]{"/v1/server/drain"}
+	OpResumeServer = Op[ServerRequest, Done]{"/v1/server/resume"}
 
 	OpAddVIP    = Op[AddVIPRequest, AddedVIP]{"/v1/vip/add"}
-	OpRemoveVIP = Op[VIPRequest, None]{"/v1/vip/remove"}
+	OpRemoveVIP = Op[VIPRequest, Done]{"/v1/vip/remove"}
 	OpPools     = Op[None, Pools]{"/v1/pool/list"}
 )
 

@@ -26,6 +26,7 @@ type Running struct {
 
 // Restarted is the result of vipctl restart.
 type Restarted struct {
+	Done
 	From     string       `json:"from"`
 	To       string       `json:"to"`
 	InPlace  bool         `json:"in_place"`

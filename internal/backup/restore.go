@@ -77,6 +77,7 @@ func (r *restoration) attempt(ctx context.Context, f *file, req api.RestoreReque
 		}
 	}
 	r.result.Applied = !refused && !req.DryRun
+	r.result.Changed = r.result.Applied && len(r.result.Changes)+r.result.Moves > 0
 	return nil
 }
 

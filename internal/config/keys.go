@@ -43,7 +43,7 @@ var configKind = tableOf([]key[Config]{
 		"Where the other nodes send their UDP beats: `\"192.0.2.1\"`, `\":9475\"` or both together.").
 		or(fmt.Sprint(":", defaultPeerPort)).unset("the host's address towards etcd, port 9475").with(perHost | needsRestart),
 	field("control_socket", pathKind, func(c *Config) *string { return &c.ControlSocket },
-		"The Unix socket that `vipctl` uses.").or(paths.DefaultSocket).with(perHost | needsRestart),
+		"The Unix socket that `vipctl` uses. Under the packaged unit, `vipctl` finds another by itself.").or(paths.DefaultSocket).with(perHost | needsRestart),
 	field("state_dir", pathKind, func(c *Config) *string { return &c.StateDir },
 		"Holds what must outlast a restart, including the data of the embedded etcd.").or(DefaultStateDir).with(perHost | needsRestart),
 	field("http", word("host:port", parseListen), func(c *Config) *string { return &c.HTTP },

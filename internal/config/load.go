@@ -6,26 +6,38 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 )
 
 // Load reads the file at path, and conf.d/*.toml beside it. Any error is an
 // *Error. It looks at nothing else on the host but its name.
-func Load(path string) (*Config, error) {
+func Load(path string) (*Config, error) { return LoadWith(path, "", "") }
+
+// LoadWith is Load as it would be if candidate were copied to target, which is path or a file in conf.d.
+func LoadWith(path, candidate, target string) (*Config, error) {
 	r := newReading(path)
 	files, err := dropIns(filepath.Join(filepath.Dir(path), "conf.d"))
 	if err != nil {
 		r.add(Problem{File: filepath.Join(filepath.Dir(path), "conf.d"), Message: withoutPath(err).Error()})
 		return nil, r.err()
 	}
+	if target != "" && target != path && !slices.Contains(files, target) {
+		files = append(files, target)
+		slices.Sort(files)
+	}
 	var trees []*value
 	room := MaxSize
 	for _, file := range append([]string{path}, files...) {
-		data, err := ReadFile(file, room)
+		source := file
+		if file == target {
+			source = candidate
+		}
+		data, err := ReadFile(source, room)
 		if err != nil {
-			p := Problem{File: file, Message: err.Error()}
-			if file == path && errors.Is(err, fs.ErrNotExist) {
+			p := Problem{File: source, Message: err.Error()}
+			if source == path && errors.Is(err, fs.ErrNotExist) {
 				p.Message += "; `vipd init` writes a first one"
 			}
 			r.add(p)

@@ -38,6 +38,7 @@ once the new one is whole.`,
 			} else if err = replaceFile(args[0], b.Data); err != nil {
 				err = fileFailure("write", args[0], err)
 			} else {
+				b.Changed = true // the file
 				err = c.print(cmd, b.Saved, func(p *show.Page) { p.Saved(args[0], b.Saved) })
 			}
 			if err != nil {

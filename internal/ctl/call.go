@@ -46,7 +46,11 @@ func (c *cli) addFlags(root *cobra.Command) {
 }
 
 func (c *cli) socketPath() string {
-	return cmp.Or(c.socket, os.Getenv("VIPD_SOCKET"), paths.DefaultSocket)
+	var moved string
+	if _, err := os.Stat(paths.DefaultSocket); err != nil {
+		moved, _ = os.Readlink(paths.SocketLink) // there is seldom one
+	}
+	return cmp.Or(c.socket, os.Getenv("VIPD_SOCKET"), moved, paths.DefaultSocket)
 }
 
 func (c *cli) client() *api.Client {
@@ -79,8 +83,8 @@ func run[Req, Res any](cmd *cobra.Command, c *cli, op api.Op[Req, Res], req Req,
 }
 
 // say is the layout of a command whose result is only that it is done.
-func say(format string, args ...any) func(*show.Page, api.None) {
-	return func(p *show.Page, _ api.None) { p.Linef(format, args...) }
+func say(format string, args ...any) func(*show.Page, api.Done) {
+	return func(p *show.Page, _ api.Done) { p.Linef(format, args...) }
 }
 
 func (c *cli) fetchStatus(ctx context.Context) (*api.Status, error) {

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -36,7 +37,10 @@ var errShown = failure{errors.New("see the output")}
 func Run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 	root := NewCommand()
 	root.SetArgs(args)
-	root.SetOut(stdout)
+	out, asJSON := &watched{Writer: stdout}, slices.ContainsFunc(args, asksForJSON)
+	if root.SetOut(stdout); asJSON { // a page must see that it is on a terminal
+		root.SetOut(out)
+	}
 	root.SetErr(stderr)
 	root.InitDefaultCompletionCmd()
 	requireSubcommands(root)
@@ -55,11 +59,30 @@ func Run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 		prefix = "  "
 	}
 	status := exitStatus(err)
+	if asJSON && !out.written {
+		_ = writeJSON(stdout, map[string]api.Failure{"error": {Code: failureCodes[status], Message: err.Error()}}, "  ")
+	}
 	if status == exitUsage {
 		message.Linef("See '%s --help'.", cmd.CommandPath())
 	}
 	_, _ = io.WriteString(stderr, message.String())
 	return status
+}
+
+var failureCodes = map[int]api.FailureCode{exitFailed: api.Failed, exitUsage: api.WrongUsage, exitUnreachable: api.Unreachable}
+
+// asksForJSON looks at the command line itself, which may be too wrong to be parsed.
+func asksForJSON(arg string) bool { return arg == "--json" || arg == "--json=true" }
+
+// watched tells whether a result has been printed.
+type watched struct {
+	io.Writer
+	written bool
+}
+
+func (w *watched) Write(b []byte) (int, error) {
+	w.written = true
+	return w.Writer.Write(b)
 }
 
 func exitStatus(err error) int {

@@ -186,7 +186,7 @@ func TestExitStatuses(t *testing.T) {
 		{good, "why 2001:db8::100", outcome{0, "held by lb1", ""}},
 		{good, "why wbe", outcome{1, "", `no VIP "wbe", only db, dns, web`}},
 		{good, "server list http", outcome{1, "", `no service "http", only https`}},
-		{refusing, "reload --json", outcome{1, "", "vipctl: first\n  second\n"}},
+		{refusing, "reload --json", outcome{1, `"message": "first\nsecond"`, "vipctl: first\n  second\n"}},
 		{advised, "doctor", outcome{0, "No problems found.\n\nAdvice:\n- no-check: m\n", ""}},
 		{ill, "doctor --json", outcome{1, `"advice": []`, ""}},
 		{ill, "doctor", outcome{1, "etcd-slow", ""}},

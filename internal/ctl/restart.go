@@ -79,7 +79,7 @@ func runProgram(ctx context.Context, name string, args ...string) error {
 }
 
 func awaitRestart(ctx context.Context, old api.Restarting) (api.Restarted, error) {
-	result := api.Restarted{From: old.From, Handover: old.Handover, Changes: old.Changes, Trial: old.Trial}
+	result := api.Restarted{Done: api.Done{Changed: true}, From: old.From, Handover: old.Handover, Changes: old.Changes, Trial: old.Trial}
 	for client := api.NewClient(old.Socket); wake.Sleep(ctx, restartPoll); {
 		s, err := api.OpStatus.Call(ctx, client, api.None{})
 		if err != nil || s.Started.Equal(old.Started) {

@@ -66,8 +66,9 @@ so it lasts across failovers and restarts. Without a port it gets the service's.
 	return cmd
 }
 
-func (c *cli) changeServer(verb, short string, op api.Op[api.ServerRequest, api.None], done string) *cobra.Command {
-	return c.takes(&cobra.Command{
+func (c *cli) changeServer(verb, short string, op api.Op[api.ServerRequest, api.Done], done string) *cobra.Command {
+	var ifExists bool
+	cmd := c.takes(&cobra.Command{
 		Use:   verb + " SERVICE ADDRESS",
 		Short: short,
 		RunE: func(cmd *cobra.Command, args []string) error {
@@ -75,9 +76,14 @@ func (c *cli) changeServer(verb, short string, op api.Op[api.ServerRequest, api.
 			if err != nil {
 				return err
 			}
+			req.IfExists = ifExists
 			return run(cmd, c, op, req, say(done, args[1], req.Service))
 		},
 	}, serviceNames, serverAddresses)
+	if op == api.OpRemoveServer {
+		cmd.Flags().BoolVar(&ifExists, "if-exists", false, "succeed if the service has no such server")
+	}
+	return cmd
 }
 
 func serverRequest(args []string) (api.ServerRequest, error) {

@@ -10,6 +10,8 @@ import (
 	"github.com/vipd-project/vipd/internal/ctl/show"
 )
 
+func showMove(p *show.Page, m api.Moved) { p.Move(m.Move) }
+
 func (c *cli) move() *cobra.Command {
 	return c.takes(&cobra.Command{
 		Use:   "move VIP [NODE]",
@@ -18,7 +20,7 @@ func (c *cli) move() *cobra.Command {
 answers. If the node cannot hold it, the VIP stays where it is.`,
 		Example: "  vipctl move web lb2",
 		RunE: func(cmd *cobra.Command, args []string) error {
-			return run(cmd, c, api.OpMove, api.MoveRequest{VIP: name(args[0]), Node: nameAt(args, 1)}, (*show.Page).Move)
+			return run(cmd, c, api.OpMove, api.MoveRequest{VIP: name(args[0]), Node: nameAt(args, 1)}, showMove)
 		},
 	}, vipNames, nodeNames)
 }
@@ -103,7 +105,7 @@ it is dead, then say so with --force.`,
 			if !force {
 				return errors.New("a takeover gives two holders if the old one is alive; make sure that it is dead and add --force, or use vipctl move")
 			}
-			return run(cmd, c, api.OpTakeover, api.TakeoverRequest{VIP: name(args[0])}, (*show.Page).Move)
+			return run(cmd, c, api.OpTakeover, api.TakeoverRequest{VIP: name(args[0])}, showMove)
 		},
 	}, vipNames)
 	cmd.Flags().BoolVar(&force, "force", false, "confirm that the holder is dead (required)")

@@ -31,14 +31,16 @@ that came from etcd.`,
 		},
 	})
 	flags.addTo(add)
+	var ifExists bool
 	remove := c.takes(&cobra.Command{
 		Use:   "remove NAME",
 		Short: "Remove a VIP that was added at run time",
 		RunE: func(cmd *cobra.Command, args []string) error {
 			vip := name(args[0])
-			return run(cmd, c, api.OpRemoveVIP, api.VIPRequest{VIP: vip}, say("%s is removed.", vip))
+			return run(cmd, c, api.OpRemoveVIP, api.VIPRequest{VIP: vip, IfExists: ifExists}, say("%s is removed.", vip))
 		},
 	}, vipNames)
+	remove.Flags().BoolVar(&ifExists, "if-exists", false, "succeed if there is no such VIP")
 	return group("vip", "Add or remove VIPs at run time", add, remove)
 }
 
@@ -55,6 +57,7 @@ func (v *vipFlags) addTo(cmd *cobra.Command) {
 	f.SortFlags = false
 	f.StringSliceVar(&v.addresses, "address", nil, "an `IP`, with or without a length; may be repeated")
 	f.StringVar(&v.req.Pool, "pool", "", "take a free address from this `pool`")
+	f.BoolVar(&v.req.IfMissing, "if-missing", false, "succeed if just this VIP has been added already")
 	f.StringVar(&v.req.Interface, "interface", "", "the `link` to put it on (default the one whose subnet has it)")
 	f.StringSliceVar(&v.req.Announce, "announce", nil, "`methods`: arp, bgp, route, upnp, or none (default arp)")
 	f.BoolVar(&v.req.Anycast, "anycast", false, "every fit node announces it, with no election")

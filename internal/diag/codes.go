@@ -42,6 +42,7 @@ var (
 	ClaimsUnheard           = define("claims-unheard", "")
 	RefereeSilent           = define("referee-silent", "")
 	BFDPortWanted           = define("bfd-port-wanted", "set bfdd=no in /etc/frr/daemons, or remove bfd from vipd's peers")
+	RestartPending          = define("restart-pending", "run vipctl restart")
 	NodeDown                = define("node-down", "")
 	NameTaken               = define("name-taken", "")
 	PeerPortBlocked         = define("peer-port-blocked", "")

@@ -25,9 +25,11 @@ func (r *Registry) AddVIP(ctx context.Context, req api.AddVIPRequest) (api.Added
 	added := api.AddedVIP{Name: name}
 	err = r.transact(ctx, func(v *view, doubt bool) (c change, err error) {
 		cfg := r.configWith(v)
-		if existing, ok := v.vips[name]; doubt && existing.TOML == toml && cfg.VIPs[name] != nil {
-			added.Addresses = addressesOf(cfg.VIPs[name], v.bindings[name])
+		if existing, ok := v.vips[name]; (doubt || req.IfMissing) && existing.TOML == toml && cfg.VIPs[name] != nil {
+			added.Addresses, added.Changed = addressesOf(cfg.VIPs[name], v.bindings[name]), doubt
 			return c, nil
+		} else if ok && req.IfMissing {
+			return c, fmt.Errorf("there is a VIP called %s already, with other settings; remove it first", name)
 		} else if ok || v.unreadable[record.VIPPrefix+name] != "" {
 			return c, fmt.Errorf("there is a VIP called %s already", name)
 		}
@@ -48,13 +50,15 @@ func (r *Registry) AddVIP(ctx context.Context, req api.AddVIPRequest) (api.Added
 			b = grants[0].binding()
 			r.addGrant(&c, v, grants[0])
 		}
-		added.Addresses = addressesOf(vip, b)
+		added.Addresses, added.Changed = addressesOf(vip, b), true
 		return c, nil
 	})
 	if err != nil {
 		return api.AddedVIP{}, err
 	}
-	r.log.Info("added a VIP", "vip", name, "addresses", []netip.Addr(added.Addresses))
+	if added.Changed {
+		r.log.Info("added a VIP", "vip", name, "addresses", []netip.Addr(added.Addresses))
+	}
 	return added, nil
 }
 
@@ -111,6 +115,8 @@ func (r *Registry) RemoveVIP(ctx context.Context, req api.VIPRequest) error {
 		case doubt:
 		case inFile:
 			err = fmt.Errorf("%s is in the file: remove it there, and run vipctl reload", name)
+		case req.IfExists:
+			err = api.ErrUnchanged
 		default:
 			err = fmt.Errorf("no VIP called %s was added at run time", name)
 		}

@@ -98,6 +98,9 @@ func (c Commands) AddServer(ctx context.Context, req api.AddServerRequest) error
 	if t.member.Origin == api.FromLease {
 		return fmt.Errorf("%s registered itself; remove it first to replace it with a lasting record", t)
 	}
+	if m := t.member; t.recorded && m.Weight == req.Weight && m.Backup == req.Backup && m.MaxConnections == req.MaxConnections {
+		return api.ErrUnchanged
+	}
 	return c.Registry.PutServer(ctx, t.id, config.Server{Weight: req.Weight, Backup: req.Backup, MaxConnections: req.MaxConnections})
 }
 
@@ -107,7 +110,9 @@ func (c Commands) RemoveServer(ctx context.Context, req api.ServerRequest) error
 	if err != nil {
 		return err
 	}
-	if !t.recorded {
+	if !t.recorded && req.IfExists {
+		return cmp.Or(t.declared(), api.ErrUnchanged)
+	} else if !t.recorded {
 		return cmp.Or(t.declared(), t.missing())
 	}
 	return c.Registry.DeleteServer(ctx, t.id)
@@ -121,6 +126,9 @@ func (c Commands) DrainServer(ctx context.Context, req api.ServerRequest) error 
 	}
 	if t.member.Origin == "" {
 		return t.missing()
+	}
+	if t.drained {
+		return api.ErrUnchanged
 	}
 	return c.Registry.SetServerDrained(ctx, t.id, true)
 }
@@ -138,5 +146,5 @@ func (c Commands) ResumeServer(ctx context.Context, req api.ServerRequest) error
 	case t.member.Drained:
 		return fmt.Errorf("%s is out because its node is drained; see: vipctl resume", t)
 	}
-	return nil
+	return api.ErrUnchanged
 }

@@ -100,6 +100,9 @@ func (s *Store) describe(seen clusterInfo) []Member {
 	return members
 }
 
+// ErrAwaited is AddMember's word that there is room for the node already.
+var ErrAwaited = errors.New("it has been added, and has not started yet")
+
 // AddMember makes room for a node in the embedded etcd. Its vipd then joins by
 // itself. Without a valid address, the one in etcd.members is taken.
 func (s *Store) AddMember(ctx context.Context, node string, address netip.AddrPort) error {
@@ -113,8 +116,10 @@ func (s *Store) AddMember(ctx context.Context, node string, address netip.AddrPo
 	return s.changeMembers(ctx, func(members []Member, sent bool) (bool, error) {
 		for _, m := range members {
 			switch {
-			case m.PeerURL == url && (sent || !m.Started):
+			case m.PeerURL == url && sent:
 				return true, nil
+			case m.PeerURL == url && !m.Started:
+				return true, ErrAwaited
 			case m.PeerURL == url || m.Name == node:
 				return true, fmt.Errorf("%s is a member already; to replace it, first run: vipctl etcd remove %[1]s", m.Name)
 			}

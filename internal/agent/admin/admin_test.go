@@ -57,9 +57,9 @@ func TestCommands(t *testing.T) {
 		want          string // of the result and the error
 		left          int64  // records
 	}{
-		{"move", nothing, func(c cluster) { c.Seat("c", record.Moved) }, move("web", "c"), "{web a c } <nil>", 0},
-		{"move to the standby", func(c cluster) { c.Fail("b") }, func(c cluster) { c.Seat("c", record.Moved) }, move("web", ""), "{web a c } <nil>", 0},
-		{"move to the holder", nothing, nil, move("web", "a"), "{web a a } <nil>", 0},
+		{"move", nothing, func(c cluster) { c.Seat("c", record.Moved) }, move("web", "c"), "{{true} {web a c }} <nil>", 0},
+		{"move to the standby", func(c cluster) { c.Fail("b") }, func(c cluster) { c.Seat("c", record.Moved) }, move("web", ""), "{{true} {web a c }} <nil>", 0},
+		{"move to the holder", nothing, nil, move("web", "a"), "{{false} {web a a }} <nil>", 0},
 		{"no such VIP", nothing, nil, move("wbe", ""), "the VIPs are web", 0},
 		{"no such node", nothing, nil, move("web", "d"), "the nodes are a, b, c", 0},
 		{"anycast", func(c cluster) { c.Known["web"].Config.Anycast = true }, nil, move("web", ""), "has no holder", 0},
@@ -68,11 +68,11 @@ func TestCommands(t *testing.T) {
 		{"unfit meanwhile", nothing, onlyB, move("web", "c"), "web stays on a, because c cannot hold it", 0},
 		{"overtaken", nothing, func(c cluster) { c.Seat("b", record.Stopped) }, move("web", "c"), "web is on b, not c", 0},
 
-		{"drain", nothing, drainTo("b", nothing), drain(false), "{a [{web a b }]} <nil>", 1},
+		{"drain", nothing, drainTo("b", nothing), drain(false), "{{true} a [{web a b }]} <nil>", 1},
 		{"the last fit node", func(c cluster) { c.Fail("b"); c.Kill("c") }, nil, drain(false), "a is the last node that can serve web", 0},
 		{"the other is silent", func(c cluster) { onlyB(c); silence(c) }, nil, drain(false), "b (it does not answer beats)", 0},
 		{"the other dies meanwhile", onlyB, drainTo("", silence), drain(false), "a is back in service", 0},
-		{"forced", func(c cluster) { c.Fail("b", "c") }, drainTo("", nothing), drain(true), "{a [{web a  }]} <nil>", 1},
+		{"forced", func(c cluster) { c.Fail("b", "c") }, drainTo("", nothing), drain(true), "{{true} a [{web a  }]} <nil>", 1},
 
 		{"forget a live node", nothing, nil, forget, "b is alive", 0},
 	} {

@@ -2,9 +2,11 @@ package admin
 
 import (
 	"context"
+	"errors"
 	"strconv"
 
 	"github.com/vipd-project/vipd/internal/api"
+	"github.com/vipd-project/vipd/internal/store"
 )
 
 func (a *Admin) etcdMembers(ctx context.Context) (list api.EtcdMembers, err error) {
@@ -23,7 +25,10 @@ func (a *Admin) addEtcdMember(ctx context.Context, req api.NodeRequest) error {
 	if err != nil {
 		return err
 	}
-	return a.Store.AddMember(ctx, req.Node, file.Etcd.Members[req.Node])
+	if err = a.Store.AddMember(ctx, req.Node, file.Etcd.Members[req.Node]); errors.Is(err, store.ErrAwaited) {
+		return api.ErrUnchanged
+	}
+	return err
 }
 
 func (a *Admin) removeEtcdMember(ctx context.Context, req api.NodeRequest) error {

@@ -19,7 +19,12 @@ import (
 )
 
 // Move hands a VIP over, to a given node or else to the best placed.
-func (a *Admin) Move(ctx context.Context, req api.MoveRequest) (api.Move, error) {
+func (a *Admin) Move(ctx context.Context, req api.MoveRequest) (api.Moved, error) {
+	move, err := a.move(ctx, req)
+	return api.Moved{Done: api.Done{Changed: move.From != move.To}, Move: move}, err
+}
+
+func (a *Admin) move(ctx context.Context, req api.MoveRequest) (api.Move, error) {
 	c, err := a.current(ctx)
 	if err == nil {
 		err = electedVIP(c, req.VIP)
@@ -83,7 +88,7 @@ func (a *Admin) Rebalance(ctx context.Context) (api.Moves, error) {
 			moves = append(moves, api.Move{VIP: vip, From: from, To: plan[vip]})
 		}
 	}
-	return api.Moves{Moves: moves}, a.request(ctx, c, moves, record.Rebalanced)
+	return api.Moves{Done: api.Done{Changed: len(moves) > 0}, Moves: moves}, a.request(ctx, c, moves, record.Rebalanced)
 }
 
 func allQueued(c *elect.Cluster) error {
@@ -160,9 +165,9 @@ func arrived(c *elect.Cluster, m api.Move, term uint64) error {
 }
 
 // Takeover takes a VIP here, on the operator's word that its holder and witnesses are dead.
-func (a *Admin) Takeover(ctx context.Context, req api.TakeoverRequest) (api.Move, error) {
+func (a *Admin) Takeover(ctx context.Context, req api.TakeoverRequest) (api.Moved, error) {
 	c, _ := a.Look()
-	move := api.Move{VIP: req.VIP, To: c.Node}
+	move := api.Moved{Done: api.Done{Changed: !c.Serves(c.Node, req.VIP)}, Move: api.Move{VIP: req.VIP, To: c.Node}}
 	if seat := c.Seats[req.VIP]; seat != nil {
 		move.From = seat.Holder
 	}

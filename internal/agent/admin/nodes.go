@@ -50,7 +50,7 @@ func (a *Admin) Drain(ctx context.Context, req api.DrainRequest) (api.Moves, err
 		}
 	}
 	fresh := c.Drains[node] == nil
-	if fresh || req.Force && !c.Drains[node].Force {
+	if result.Changed = fresh || req.Force && !c.Drains[node].Force; result.Changed {
 		// Two drains at once must not each count on the other's node.
 		unchanged := clientv3.Compare(clientv3.ModRevision(a.drainKey("")), "<", c.Revision+1).WithPrefix()
 		by := cmp.Or(server.Caller(ctx), "an unknown user") + " on " + c.Node
@@ -125,7 +125,7 @@ func (a *Admin) Resume(ctx context.Context, req api.NodeRequest) (api.Moves, err
 	if err != nil {
 		return api.Moves{}, err
 	}
-	result := api.Moves{Node: node}
+	result := api.Moves{Done: api.Done{Changed: c.Drains[node] != nil}, Node: node}
 	unheld := slices.DeleteFunc(c.VIPNames(), func(vip string) bool { return c.Holder(vip) != "" })
 	if err := a.commit(ctx, clientv3.OpDelete(a.drainKey(node))); err != nil {
 		return result, err
@@ -166,6 +166,7 @@ func (a *Admin) Forget(ctx context.Context, req api.NodeRequest) (forgotten api.
 	if forgotten, err = a.Registry.Forget(ctx, node, c.Report(node).VIPs()); err != nil {
 		return forgotten, err
 	}
+	forgotten.Changed = true
 	_, err = a.await(ctx, func(c *elect.Cluster) error {
 		if c.Reports[node] != nil && !c.Alive(node) {
 			return fmt.Errorf("%s has not caught up with etcd", c.Node)

@@ -90,9 +90,15 @@ func Query[Res any](op api.Op[api.None, Res], do func(context.Context) (Res, err
 	return Handle(op, func(ctx context.Context, _ api.None) (Res, error) { return do(ctx) })
 }
 
-// Action is Handle for a command that has no result.
-func Action[Req any](op api.Op[Req, api.None], do func(context.Context, Req) error) Command {
-	return Handle(op, func(ctx context.Context, req Req) (api.None, error) { return api.None{}, do(ctx, req) })
+// Action is Handle for a command that has no result. do may return [api.ErrUnchanged].
+func Action[Req any](op api.Op[Req, api.Done], do func(context.Context, Req) error) Command {
+	return Handle(op, func(ctx context.Context, req Req) (api.Done, error) {
+		err := do(ctx, req)
+		if errors.Is(err, api.ErrUnchanged) {
+			return api.Done{}, nil
+		}
+		return api.Done{Changed: true}, err
+	})
 }
 
 // decode refuses unknown fields: ignoring a newer vipctl's option, as it might
