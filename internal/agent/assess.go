@@ -25,7 +25,7 @@ func (a *Agent) assess() {
 	a.host = plan.Host{
 		Config: cfg, PeerAddress: a.peerAddress(), EtcdFull: a.store.Full(), Fence: a.fence.Err(), Probed: a.prober.Verdicts(),
 		Addresses: a.locate(cfg), Checks: map[string]plan.Check{}, Services: map[string]*diag.Reason{}, Announcers: map[config.Method]*diag.Reason{},
-		Health: map[config.Method]announce.Health{}, Reach: a.reacher.Results(), Proven: a.host.Proven,
+		Health: map[config.Method]announce.Health{}, Reach: a.reacher.Results(), Proven: a.host.Proven, Definitions: a.definitions,
 	}
 	if local, known := a.store.LocalAddr(); known {
 		if a.host.Proven = a.links.Owner(local); a.host.Proven != a.links.Owner(a.host.PeerAddress.Addr()) {
@@ -60,6 +60,7 @@ func (a *Agent) assess() {
 			a.checks.Hurry(name)
 		}
 	}
+	a.checks.Expect(out.Expected)
 	if out.Wants != nil {
 		a.election.Configure(*out.Wants)
 	}

@@ -28,7 +28,8 @@ type snapshot struct {
 	nat     error
 	relay   error
 	// undecided are the VIPs that await a first result here.
-	undecided []string
+	undecided   []string
+	unconfirmed []diag.Warning
 	// replaced is closed when there is a newer one.
 	replaced chan struct{}
 }
@@ -53,7 +54,7 @@ func (a *Agent) publish() {
 	a.terms.note(c.Standings)
 	a.logMoves()
 	a.logOutages()
-	old := a.snapshot.Swap(&snapshot{a.host.Config, c, maps.Clone(a.moves), a.nat.snapshot().Err, a.plan.RelayFailure(), a.plan.Undecided(), make(chan struct{})})
+	old := a.snapshot.Swap(&snapshot{a.host.Config, c, maps.Clone(a.moves), a.nat.snapshot().Err, a.plan.RelayFailure(), a.plan.Undecided(), a.plan.Unconfirmed(), make(chan struct{})})
 	if old == nil || !reflect.DeepEqual(old.cluster.Own, c.Own) {
 		a.election.SetReport(*c.Own)
 	}
@@ -87,7 +88,7 @@ func (a *Agent) publish() {
 // sharedWarnings are those that only a holder can have, and that every node should show.
 func (a *Agent) sharedWarnings() []diag.Warning {
 	const most = 16 // they travel in the node's record
-	warnings := a.warnings(a.nat.snapshot().Err)
+	warnings := append(a.plan.Unconfirmed(), a.warnings(a.nat.snapshot().Err)...)
 	return warnings[:min(most, len(warnings))]
 }
 

@@ -18,6 +18,7 @@ const (
 	CheckFile    CheckKind = "file"
 	CheckLink    CheckKind = "link"
 	CheckEtcdKey CheckKind = "etcd_key"
+	CheckPatroni CheckKind = "patroni"
 )
 
 // A checkRow says what one kind of check needs.
@@ -39,6 +40,7 @@ var checkTable = []checkRow{
 	{kind: CheckFile, keys: []string{"expect", "reject"}},
 	{kind: CheckLink},
 	{kind: CheckEtcdKey, watched: true, keys: []string{"equals"}},
+	{kind: CheckPatroni, keys: []string{"role", "max_lag", "host", "ca_file", "insecure"}},
 }
 
 // CheckKinds lists every kind of check, by its key in the file.

@@ -61,7 +61,7 @@ var configKind = tableOf([]key[Config]{
 	field("pool", namedOf(poolKind), func(c *Config) *map[string]*Pool { return &c.Pools },
 		"A stock of addresses for VIPs to draw on.").or(emptyTable),
 	field("check", namedOf(nodeCheckKind), func(c *Config) *map[string]*Check { return &c.Checks },
-		"A health check, for a VIP's `require`. It takes one of `http`, `tcp`, `udp`, `dns`, `grpc`, `ping`, `exec`, `process`, `file`, `link` and `etcd_key`.").or(emptyTable),
+		"A health check, for a VIP's `require`. It takes one of `http`, `tcp`, `udp`, `dns`, `grpc`, `ping`, `exec`, `process`, `file`, `link`, `etcd_key` and `patroni`.").or(emptyTable),
 	field("service", namedOf(serviceKind), func(c *Config) *map[string]*Service { return &c.Services },
 		"A balanced service. It takes one of `vip` and `address`, and one of `port` and `fwmark`.").or(emptyTable),
 	field("ipvs", inline(ipvsKind), func(c *Config) *IPVS { return &c.IPVS },
@@ -119,7 +119,7 @@ func finishConfig(v *value, c *Config) {
 	}
 	for _, check := range c.AllChecks() {
 		if check.Kind == CheckEtcdKey {
-			check.Equals = cmp.Or(check.Equals, c.Node)
+			check.OwnName, check.Equals = check.Equals == "", cmp.Or(check.Equals, c.Node)
 		}
 	}
 	checkAcrossTables(v, c)

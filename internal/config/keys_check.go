@@ -17,8 +17,7 @@ import (
 const dnsPort = 53
 
 var checkKeys = []key[Check]{
-	field("http", word("URL", parseCheckURL), func(c *Check) **url.URL { return &c.URL },
-		"Passes if a GET of this `http` or `https` URL is answered as `status` and `body` say.").with(private),
+	urlKey(CheckHTTP, parseCheckURL, "Passes if a GET of this `http` or `https` URL is answered as `status` and `body` say.").with(private),
 	targetKey(CheckTCP, hostPortKind, "Passes if a TCP connection opens."),
 	targetKey(CheckUDP, hostPortKind, "Sends a datagram. Without `expect`, only an ICMP refusal fails it."),
 	targetKey(CheckDNS, hostPortKind, "Passes if this DNS server answers `query` without an error. A node's check defaults to port 53."),
@@ -34,13 +33,14 @@ var checkKeys = []key[Check]{
 		"Passes while this link is up and has carrier.").with(perHost),
 	field("etcd_key", lineKind, func(c *Check) *string { return &c.EtcdKey },
 		"Passes while this key holds `equals`. It is watched, so it takes no timers, and it keeps its last result while etcd is down."),
+	urlKey(CheckPatroni, parsePatroniURL, "Passes while the member with this REST API has `role`."),
 
 	field("status", setOf("list of status codes", integer(100, 599)), func(c *Check) *[]int { return &c.Status },
 		"For `http`: the codes that pass.").unset("any 2xx"),
 	field("body", regexpKind, func(c *Check) **regexp.Regexp { return &c.Body },
 		"For `http`: must match somewhere in the body."),
 	field("host", lineKind, func(c *Check) *string { return &c.Host },
-		"For `http` and `grpc`: the host to ask for, and the TLS server name.").unset("that of the target"),
+		"For `http`, `patroni` and `grpc`: the host to ask for, and the TLS server name.").unset("that of the target"),
 	field("ca_file", pathKind, func(c *Check) *string { return &c.CAFile },
 		"For `https`, and `grpc` with `tls`: the authority to trust.").unset("the system's"),
 	field("insecure", boolKind, func(c *Check) *bool { return &c.Insecure },
@@ -58,7 +58,11 @@ var checkKeys = []key[Check]{
 	field("tls", boolKind, func(c *Check) *bool { return &c.TLS },
 		"For `grpc`: connects with TLS.").or(false).with(addedLater),
 	field("equals", lineKind, func(c *Check) *string { return &c.Equals },
-		"For `etcd_key`: the value that passes.").unset("the node's name").with(perHost),
+		"For `etcd_key`: the value that passes.").unset("the node's name, in any case and with any domain").with(perHost),
+	field("role", oneOf(RolePrimary, RoleReplica, RoleReadable), func(c *Check) *PatroniRole { return &c.Role },
+		"For `patroni`, and required there. `readable` is either of the others."),
+	field("max_lag", sizeKind, func(c *Check) *int64 { return &c.MaxLag },
+		"For `patroni`: how far a replica may be behind, in bytes or like `\"16MB\"`.").unset("any"),
 
 	field("interval", duration(10*time.Millisecond, day), func(c *Check) *time.Duration { return &c.Interval },
 		"The time between runs.").or("1s"),
@@ -67,7 +71,7 @@ var checkKeys = []key[Check]{
 	field("timeout", duration(time.Millisecond, day), func(c *Check) *time.Duration { return &c.Timeout },
 		"How long a run may take. It must not exceed `interval`.").unset("`\"1s\"`, or `interval` if that is less"),
 	field("rise", integer(1, 1000), func(c *Check) *int { return &c.Rise },
-		"Successes in a row that make a failing check pass. The very first result counts at once.").or(2),
+		"Successes in a row that make a failing check pass. The very first result counts at once. With `role = \"primary\"` the default is 1.").or(2),
 	field("fall", integer(1, 1000), func(c *Check) *int { return &c.Fall },
 		"Failures in a row that make a passing check fail.").or(3),
 }
@@ -82,7 +86,16 @@ var (
 
 // targetKey is the key of a kind of check that fills in Target.
 func targetKey(k CheckKind, target kind[HostPort], doc string) key[Check] {
-	f := field(string(k), target, func(c *Check) *HostPort { return &c.Target }, doc)
+	return onlyFor(k, field(string(k), target, func(c *Check) *HostPort { return &c.Target }, doc))
+}
+
+// urlKey is the key of a kind of check that fills in URL.
+func urlKey(k CheckKind, parse func(string) (*url.URL, error), doc string) key[Check] {
+	return onlyFor(k, field(string(k), word("URL", parse), func(c *Check) **url.URL { return &c.URL }, doc))
+}
+
+// onlyFor shows a field that several kinds share under the key of the check's own kind.
+func onlyFor(k CheckKind, f key[Check]) key[Check] {
 	show := f.show
 	f.show = func(c *Check) setting {
 		if c.Kind != k {
@@ -149,9 +162,12 @@ func finishCheck(v *value, c *Check) {
 	for _, row := range checkTable {
 		for _, key := range row.keys {
 			if kinds := kindsTaking(key); kinds[0] == string(row.kind) && !slices.Contains(kinds, string(c.Kind)) {
-				v.forbid(fmt.Sprintf("is only for %s checks", strings.Join(kinds, " and ")), key)
+				v.forbid(fmt.Sprintf("is only for %s checks", strings.Replace(strings.Join(kinds, " and "), " and ", ", ", max(0, len(kinds)-2))), key)
 			}
 		}
+	}
+	if c.Kind == CheckPatroni {
+		finishPatroni(v, c)
 	}
 	switch {
 	case c.Kind.Watched():

@@ -134,7 +134,7 @@ func TestEveryKey(t *testing.T) {
 			"script": usual(Check{Name: "script", Kind: CheckExec, Exec: Command{"true"}}),
 			"flag":   usual(Check{Name: "flag", Kind: CheckFile, File: "/run/ready"}),
 			"uplink": usual(Check{Name: "uplink", Kind: CheckLink, Link: "eth1"}),
-			"leader": {Name: "leader", Kind: CheckEtcdKey, EtcdKey: "/service/pg/leader", Equals: "lb1", Interval: s, Timeout: s, Rise: 1, Fall: 1},
+			"leader": {Name: "leader", Kind: CheckEtcdKey, EtcdKey: "/service/pg/leader", Equals: "lb1", OwnName: true, Interval: s, Timeout: s, Rise: 1, Fall: 1},
 			"site":   {Name: "site", Kind: CheckEtcdKey, EtcdKey: "/site", Equals: "East", Interval: s, Timeout: s, Rise: 1, Fall: 1},
 		},
 		Services: map[string]*Service{

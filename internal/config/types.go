@@ -162,7 +162,7 @@ type Check struct {
 	Name string
 	Kind CheckKind
 
-	URL      *url.URL       // http
+	URL      *url.URL       // http, patroni
 	Status   []int          // http; empty: any 2xx
 	Body     *regexp.Regexp // http
 	Host     string         // http: the Host header and TLS server name
@@ -180,7 +180,10 @@ type Check struct {
 	File     string
 	Link     string
 	EtcdKey  string
-	Equals   string // etcd_key
+	Equals   string      // etcd_key
+	OwnName  bool        // etcd_key: Equals is the node's name by default, which may be spelt otherwise
+	Role     PatroniRole // patroni
+	MaxLag   int64       // patroni: in bytes; zero: any
 
 	Interval      time.Duration
 	RetryInterval time.Duration // zero: a failure changes nothing about when the next run is

@@ -6,6 +6,7 @@ package diag
 // Why a node cannot hold a VIP.
 var (
 	CheckFailing    = define("check-failing", "mend what the check looks at, on that node")
+	OtherRole       = define("other-role", "")
 	ServiceDown     = define("service-down", "vipctl server list says why each server is down")
 	ServiceStarting = define("service-starting", "")
 	LinkMissing     = define("link-missing", "make the link, or correct the VIP's interface")
@@ -35,6 +36,7 @@ var (
 
 // The other warnings of the status.
 var (
+	CheckUnconfirmed        = define("check-unconfirmed", "start Patroni on that node, or see why it does not answer")
 	NoFitNode               = define("no-fit-node", "")
 	Stranded                = define("stranded", "")
 	Forced                  = define("forced", "")

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 
 	"github.com/vipd-project/vipd/internal/config"
 )
@@ -24,10 +25,15 @@ func followKey(ctx context.Context, watch WatchKey, check *config.Check, report 
 		switch value = bytes.TrimSpace(value); {
 		case !exists:
 			report(fmt.Errorf("%s does not exist", check.EtcdKey))
-		case string(value) != check.Equals:
+		case !matches(check, string(value)):
 			report(fmt.Errorf("%s is %.64q, not %q", check.EtcdKey, value, check.Equals))
 		default:
 			report(nil)
 		}
 	})
+}
+
+// matches lets another program name this node as its host is named: "DB1.example.net" for db1.
+func matches(check *config.Check, value string) bool {
+	return value == check.Equals || check.OwnName && strings.HasPrefix(strings.ToLower(value)+".", check.Equals+".")
 }

@@ -26,21 +26,26 @@ const (
 // dials that outlive their request.
 func httpProbe(check *config.Check, target string, roots *rootCache) probe {
 	return func(ctx context.Context) error {
-		request := newRequest(check, target)
-		return converse(ctx, "tcp", target, func(conn net.Conn) error {
-			if check.URL.Scheme == "https" {
-				settings, err := roots.settings(check, request.Host)
-				if err != nil {
-					return err
-				}
-				conn = tls.Client(conn, settings)
-			}
-			if err := request.Write(conn); err != nil {
+		return get(ctx, check, target, roots, func(conn net.Conn) error { return judgeResponse(check, conn) })
+	}
+}
+
+// get sends the check's request, and lets read have the connection.
+func get(ctx context.Context, check *config.Check, target string, roots *rootCache, read func(net.Conn) error) error {
+	request := newRequest(check, target)
+	return converse(ctx, "tcp", target, func(conn net.Conn) error {
+		if check.URL.Scheme == "https" {
+			settings, err := roots.settings(check, request.Host)
+			if err != nil {
 				return err
 			}
-			return judgeResponse(check, conn)
-		})
-	}
+			conn = tls.Client(conn, settings)
+		}
+		if err := request.Write(conn); err != nil {
+			return err
+		}
+		return read(conn)
+	})
 }
 
 // settings returns how a check is to judge the certificate of host.
@@ -70,20 +75,27 @@ func hostOnly(hostPort string) string {
 	return strings.Trim(hostPort, "[]")
 }
 
-func judgeResponse(check *config.Check, conn io.Reader) error {
+// readResponse returns a status of 0 if there was none, and else as much of the body as it got.
+func readResponse(conn io.Reader) (status int, body []byte, err error) {
 	limited := &io.LimitedReader{R: conn, N: maxHeader}
 	response, err := finalResponse(bufio.NewReader(limited)) //nolint:bodyclose // see below
 	if err != nil && limited.N == 0 {
-		return fmt.Errorf("the response's header is longer than %d KiB", maxHeader>>10)
+		return 0, nil, fmt.Errorf("the response's header is longer than %d KiB", maxHeader>>10)
 	} else if err != nil {
-		return err
+		return 0, nil, err
 	}
 	// The body is read even when nothing looks at it: some servers log an
 	// error when a client hangs up early. It is not closed, as that would read
 	// it to the end; closing the connection frees it.
 	limited.N = 8 * maxBody // room for the framing of small chunks
-	body, err := io.ReadAll(io.LimitReader(response.Body, maxBody))
-	switch code := response.StatusCode; {
+	body, err = io.ReadAll(io.LimitReader(response.Body, maxBody))
+	return response.StatusCode, body, err
+}
+
+func judgeResponse(check *config.Check, conn io.Reader) error {
+	switch code, body, err := readResponse(conn); {
+	case code == 0:
+		return err
 	case len(check.Status) == 0 && code/100 != 2, len(check.Status) > 0 && !slices.Contains(check.Status, code):
 		return answerError(fmt.Sprintf("status %d", code))
 	case check.Body == nil || check.Body.Match(body):

@@ -6,6 +6,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/vipd-project/vipd/internal/config"
+	"github.com/vipd-project/vipd/internal/diag"
 	"github.com/vipd-project/vipd/internal/sys/wake"
 )
 
@@ -28,19 +30,21 @@ type Monitor[K comparable] struct {
 	running sync.WaitGroup // one count for each entry that has not finished
 	started int            // entries so far; it gives each its slot
 
-	mu      sync.Mutex
-	entries map[K]*entry
-	assumed map[K]Result // for entries that have yet to start
+	mu       sync.Mutex
+	entries  map[K]*entry
+	assumed  map[K]Result    // for entries that have yet to start
+	expected map[K]time.Time // since when
 }
 
 // entry is one running check. Between probes it is only a timer: a goroutine
 // each would cost tens of megabytes of stack for a large farm.
 type entry struct {
-	spec   Spec
-	cancel context.CancelFunc
-	state  state       // guarded by Monitor.mu
-	timer  *time.Timer // nil unless it is polled; guarded likewise
-	told   string      // the reason at the last call of Changed; guarded likewise
+	spec    Spec
+	cancel  context.CancelFunc
+	state   state       // guarded by Monitor.mu
+	timer   *time.Timer // nil unless it is polled; guarded likewise
+	told    string      // the reason at the last call of Changed; guarded likewise
+	hurried bool        // since its last run began; guarded likewise
 }
 
 // NewMonitor returns a Monitor with no checks.
@@ -89,7 +93,12 @@ const watchLag = 250 * time.Millisecond
 func (m *Monitor[K]) Hurry(key K) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if e := m.entries[key]; e != nil && e.timer != nil {
+	m.entries[key].hurry()
+}
+
+func (e *entry) hurry() {
+	if e != nil && e.timer != nil {
+		e.hurried = true
 		e.timer.Reset(0)
 	}
 }
@@ -153,12 +162,15 @@ func (m *Monitor[K]) start(ctx context.Context, key K, spec Spec, n int) {
 		return
 	}
 	m.started++
-	m.poll(ctx, e, m.started, firstDelay(n, spec.Check.Interval))
+	m.poll(ctx, key, e, m.started, firstDelay(n, spec.Check.Interval))
 }
 
 // poll probes after delay, and then once an interval until ctx ends.
-func (m *Monitor[K]) poll(ctx context.Context, e *entry, slot int, delay time.Duration) {
+func (m *Monitor[K]) poll(ctx context.Context, key K, e *entry, slot int, delay time.Duration) {
 	check, probe := e.spec.Check, newProbe(e.spec, &m.roots)
+	if check.Kind == config.CheckPatroni && !e.spec.Server.IsValid() {
+		probe = newPatroni(e.spec, &m.roots).vigilantProbe(ctx, m.running.Go, func() { m.Hurry(key) })
+	}
 	var (
 		turn  sync.Mutex // held during a probe; guards timer
 		timer *time.Timer
@@ -172,12 +184,11 @@ func (m *Monitor[K]) poll(ctx context.Context, e *entry, slot int, delay time.Du
 			return
 		}
 		started := time.Now()
+		m.mu.Lock()
+		e.hurried = false
+		m.mu.Unlock()
 		m.record(ctx, e, started, probe.within(ctx, check.Timeout), check.Rise, check.Fall)
-		if check.RetryInterval > 0 && m.isFalling(e) {
-			timer.Reset(check.RetryInterval)
-		} else {
-			timer.Reset(nextStart(slot, check.Interval, started.Sub(m.epoch)) - time.Since(m.epoch))
-		}
+		m.schedule(key, e, nextStart(slot, check.Interval, started.Sub(m.epoch))-time.Since(m.epoch))
 	})
 	m.mu.Lock()
 	e.timer = timer
@@ -191,16 +202,24 @@ func (m *Monitor[K]) poll(ctx context.Context, e *entry, slot int, delay time.Du
 	})
 }
 
-// isFalling reports whether a check still passes although its last run failed.
-func (m *Monitor[K]) isFalling(e *entry) bool {
+// schedule sets the time of a check's next run, which is after usual unless something is afoot.
+func (m *Monitor[K]) schedule(key K, e *entry, usual time.Duration) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	return e.state.Passing && e.state.against > 0
+	switch retry := e.spec.Check.RetryInterval; {
+	case e.hurried: // the timer is set already
+	case e.state.eager(time.Now(), m.expected[key]):
+		e.timer.Reset(min(usual, eagerInterval))
+	case retry > 0 && e.state.Passing && e.state.against > 0:
+		e.timer.Reset(retry)
+	default:
+		e.timer.Reset(usual)
+	}
 }
 
 // record counts one outcome, unless the check was stopped meanwhile.
 func (m *Monitor[K]) record(ctx context.Context, e *entry, began time.Time, err error, rise, fall int) {
-	o := outcome{ok: err == nil, reason: reason(err)}
+	o := outcomeOf(e.spec.Check, err)
 	m.mu.Lock()
 	before := e.state
 	if ctx.Err() == nil {
@@ -209,7 +228,7 @@ func (m *Monitor[K]) record(ctx context.Context, e *entry, began time.Time, err 
 		}
 	}
 	after := e.state
-	flipped := after.Known != before.Known || after.Passing != before.Passing
+	flipped := after.Known != before.Known || after.Passing != before.Passing || after.Code != before.Code
 	// A node's reasons are shared through etcd, so one that differs each time,
 	// with a timestamp in it say, is not news.
 	settled := after.Reason == before.Reason || e.spec.Check.Kind.Watched()
@@ -225,7 +244,7 @@ func (m *Monitor[K]) record(ctx context.Context, e *entry, began time.Time, err 
 }
 
 func (m *Monitor[K]) logFlip(spec Spec, before, after Result) {
-	if !after.Known || before.Known && after.Passing == before.Passing {
+	if !after.Known || before.Known && after.Passing == before.Passing && after.Code == before.Code {
 		return
 	}
 	log := m.opts.Log.With("check", spec.Check.Name)
@@ -233,6 +252,10 @@ func (m *Monitor[K]) logFlip(spec Spec, before, after Result) {
 		log = log.With("server", spec.Server)
 	}
 	switch {
+	case after.Code == diag.OtherRole && !before.Known:
+		log.Debug("check failing", "why", after.Reason)
+	case after.Code == diag.OtherRole:
+		log.Info("check failing", "why", after.Reason)
 	case !after.Passing:
 		log.Warn("check failing", "why", after.Reason)
 	case before.Known:

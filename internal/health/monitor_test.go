@@ -47,6 +47,17 @@ func after(t *testing.T, d time.Duration, m *Monitor[string], passing bool) {
 	}
 }
 
+func TestKeyNamesTheNode(t *testing.T) {
+	for value, want := range map[string]bool{"db1": true, "DB1": true, "Db1.example.net": true, "db10": false, "db1-b.example.net": false, "db": false, "": false} {
+		if got := matches(&config.Check{Equals: "db1", OwnName: true}, value); got != want {
+			t.Errorf("%q by default: got %t", value, got)
+		}
+		if got := matches(&config.Check{Equals: "db1"}, value); got != (value == "db1") {
+			t.Errorf("%q with equals: got %t", value, got)
+		}
+	}
+}
+
 func TestMonitorAcrossReloads(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		dir := t.TempDir()

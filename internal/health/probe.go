@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/vipd-project/vipd/internal/config"
+	"github.com/vipd-project/vipd/internal/diag"
 	"github.com/vipd-project/vipd/internal/sys/printable"
 )
 
@@ -27,6 +28,7 @@ var probes = map[config.CheckKind]func(Spec, *rootCache) probe{
 	config.CheckExec:    func(s Spec, _ *rootCache) probe { return execProbe(s.Check.Exec, s.env()) },
 	config.CheckFile:    func(s Spec, _ *rootCache) probe { return fileProbe(s.Check) },
 	config.CheckLink:    func(s Spec, _ *rootCache) probe { return linkProbe(s.Check.Link) },
+	config.CheckPatroni: func(s Spec, roots *rootCache) probe { return newPatroni(s, roots).probe },
 }
 
 // watchers has the same for each kind that is watched. A watcher reports every state until ctx ends.
@@ -43,7 +45,8 @@ func (p probe) within(ctx context.Context, timeout time.Duration) error {
 	defer cancel()
 	err := p(ctx)
 	// Each library has its own words for running out of time.
-	if _, wrong := errors.AsType[answerError](err); err != nil && !wrong && !time.Now().Before(deadline) {
+	_, sure := errors.AsType[verdict](err)
+	if _, wrong := errors.AsType[answerError](err); err != nil && !wrong && !sure && !time.Now().Before(deadline) {
 		return fmt.Errorf("no answer in %v", timeout)
 	}
 	return err
@@ -73,6 +76,24 @@ func uninterruptible(call func() error) probe {
 type answerError string
 
 func (w answerError) Error() string { return string(w) }
+
+// verdict is a failure that the subject has itself declared, so that it counts at once.
+type verdict struct {
+	text     string
+	code     diag.Code // for Result.Code
+	imminent bool      // the check is about to pass
+}
+
+func (v verdict) Error() string { return v.text }
+
+// outcomeOf sorts what a probe returned.
+func outcomeOf(check *config.Check, err error) outcome {
+	v, sure := errors.AsType[verdict](err)
+	if err != nil && !sure && check.Exclusive() {
+		v.code = diag.CheckUnconfirmed
+	}
+	return outcome{ok: err == nil, reason: reason(err), code: v.code, sure: sure, imminent: v.imminent}
+}
 
 // reason puts a failure in a few words. It leaves out addresses that the
 // reader knows already, and the local port, which differs each time.

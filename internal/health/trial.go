@@ -51,12 +51,12 @@ func (m *Monitor[K]) once(ctx context.Context, spec Spec, delay time.Duration) (
 	}
 	if !spec.Check.Kind.Watched() {
 		err := newProbe(spec, &m.roots).within(ctx, spec.Check.Timeout)
-		return outcome{err == nil, reason(err)}, err == nil || ctx.Err() == nil
+		return outcomeOf(spec.Check, err), err == nil || ctx.Err() == nil
 	}
 	ctx, cancel := context.WithTimeout(ctx, watchPatience)
 	defer cancel()
 	watchers[spec.Check.Kind](ctx, m.opts.WatchKey, spec.Check, func(err error) {
-		o, answered = outcome{err == nil, reason(err)}, true
+		o, answered = outcomeOf(spec.Check, err), true
 		cancel()
 	})
 	return o, answered

@@ -72,7 +72,7 @@ func nodeWarnings(c *elect.Cluster, node string) (warnings []diag.Warning) {
 		return warnings
 	}
 	for _, u := range r.Unfit {
-		if u.Code == diag.NotListed || u.Code == diag.Stopping {
+		if u.Code == diag.NotListed || u.Code == diag.Stopping || u.Code == diag.OtherRole {
 			continue // as the operator meant
 		}
 		w := diag.Warning{Code: u.Code, Message: fmt.Sprintf("%s cannot hold %s: %s", node, api.Few(u.VIPs), u.Text), VIP: only(u.VIPs), Since: u.Since}

@@ -3,29 +3,15 @@ package e2e
 import (
 	"fmt"
 	"io"
-	"net/http"
-	"os"
 	"strings"
-	"sync/atomic"
 	"testing"
 
 	"github.com/vipd-project/vipd/test/lab"
 )
 
-// recipe returns the first block in that language under a heading of docs/recipes.md.
 func recipe(t *testing.T, heading, language string) string {
 	t.Helper()
-	page, err := os.ReadFile("../../docs/recipes.md")
-	if err != nil {
-		t.Fatal(err)
-	}
-	_, section, _ := strings.Cut(string(page), "## "+heading)
-	_, rest, found := strings.Cut(section, "```"+language+"\n")
-	if !found {
-		t.Fatalf("docs/recipes.md has no %s under %q", language, heading)
-	}
-	block, _, _ := strings.Cut(rest, "```")
-	return block
+	return lab.Recipe(t, heading, language)
 }
 
 // recipeCluster gives each host the file and a secret, and starts nothing.
@@ -133,30 +119,4 @@ func TestRecipeGateway(t *testing.T) {
 	routedBy(first)
 	uplinks[first].Unplug() // etcd is still in reach by the other link
 	routedBy(c.Others(first)[0])
-}
-
-// A stand-in for Patroni's REST API answers on each host.
-func TestRecipePatroni(t *testing.T) {
-	t.Parallel()
-	_, tables, _ := strings.Cut(recipe(t, "Patroni", "toml"), "\n\n") // the lab has its own [etcd]
-	c := calmCluster(t, 2, tables)
-	var promoted atomic.Pointer[lab.Node]
-	for _, n := range c.Nodes {
-		api := &http.Server{ReadHeaderTimeout: lab.Patience, Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-			if r.URL.Path != "/read-only" && (r.URL.Path != "/primary" || promoted.Load() != n) {
-				w.WriteHeader(http.StatusServiceUnavailable)
-			}
-		})}
-		listener := n.Listen("127.0.0.1:8008")
-		go func() { _ = api.Serve(listener) }()
-		t.Cleanup(func() { _ = api.Close() })
-	}
-	c.Up()
-	primary, replica := c.Client.Watch(lab.NetA.IP4(101)), c.Client.Watch(lab.NetA.IP4(102))
-	for _, n := range c.Nodes {
-		c.Etcd.MustCtl("put", "/service/pg/leader", n.Name)
-		promoted.Store(n)
-		primary.WaitFor(n.Name)
-		replica.WaitFor(c.Others(n)[0].Name)
-	}
 }

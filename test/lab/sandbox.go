@@ -26,7 +26,7 @@ const (
 // must never end or enter a host.
 func init() { runtime.LockOSThread() }
 
-// Enter runs the program again in PID and mount namespaces of its own, and in a
+// Enter runs the program again in PID, IPC and mount namespaces of its own, and in a
 // user namespace unless it is root. It returns only there. However the program
 // ends, kill -9 included, the kernel then removes every process, host and file
 // of its labs. Call it first in TestMain or main.
@@ -56,7 +56,7 @@ func Enter() {
 
 func sandboxAttributes() *syscall.SysProcAttr {
 	attr := &syscall.SysProcAttr{
-		Cloneflags: unix.CLONE_NEWPID | unix.CLONE_NEWNS,
+		Cloneflags: unix.CLONE_NEWPID | unix.CLONE_NEWNS | unix.CLONE_NEWIPC, // a killed PostgreSQL leaves shared memory
 		Pdeathsig:  unix.SIGKILL,
 	}
 	if os.Geteuid() != 0 {

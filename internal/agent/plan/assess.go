@@ -22,6 +22,7 @@ type Host struct {
 	EtcdFull    bool
 	Fence       error                          // why the fence does not work
 	Checks      map[string]Check               // and the services that some VIP wants, by their names there
+	Definitions map[string]string              // config.Definitions
 	Addresses   map[string][]Address           // by VIP, wherever they come from
 	Services    map[string]*diag.Reason        // by VIP: what its services have against it
 	Announcers  map[config.Method]*diag.Reason // why each can announce nothing
@@ -40,6 +41,7 @@ type Check struct {
 	Since   time.Time
 	AsOf    time.Time
 	Reason  string
+	Code    diag.Code
 }
 
 // Address is one of a VIP's addresses, with its link or why it has none.
@@ -54,14 +56,15 @@ type Address struct {
 
 // Assessment is what follows from the Host.
 type Assessment struct {
-	Wants   *elect.Wants                  // for the election; nil if they are as before
-	Probe   []announce.Address            // to ask the link about
-	Links   []string                      // to try for a dead port
-	Zones   []string                      // the links that have link-local addresses, for the fence to be ready for
-	Virtual map[netip.Addr]plumbing.Group // the link of each address with a virtual MAC, for the fence too
-	Peers   []netip.Addr                  // the other nodes, to ask there
-	Doubt   time.Time                     // results older than this are to be renewed at once
-	Changed map[string]*diag.Reason       // by VIP: its new reason, or nil if it has become fit
+	Wants    *elect.Wants                  // for the election; nil if they are as before
+	Probe    []announce.Address            // to ask the link about
+	Links    []string                      // to try for a dead port
+	Zones    []string                      // the links that have link-local addresses, for the fence to be ready for
+	Virtual  map[netip.Addr]plumbing.Group // the link of each address with a virtual MAC, for the fence too
+	Peers    []netip.Addr                  // the other nodes, to ask there
+	Doubt    time.Time                     // results older than this are to be renewed at once
+	Expected []string                      // the checks whose role is vacant, and may come to this node
+	Changed  map[string]*diag.Reason       // by VIP: its new reason, or nil if it has become fit
 }
 
 // vip is one VIP as this host stands towards it.
@@ -77,6 +80,10 @@ type vip struct {
 	links     []string
 	deaf      string // one of those on which nothing at all arrives
 	results   []result
+
+	definitions []string      // of its exclusive checks
+	barred      bool          // one of them fails, so it is not served here even while it is held
+	unconfirmed *diag.Warning // one of them is silent, and presumed to pass
 }
 
 // unseen stands for a VIP before it was added, or after it was removed.
@@ -91,7 +98,7 @@ func (s *State) Assess(now time.Time, h Host) Assessment {
 	s.cfg, s.vips, s.assessed, s.stale = h.Config, make(map[string]*vip, len(old)), now, false
 	maps.DeleteFunc(s.failures, func(_ string, f plumbFailure) bool { return !now.Before(f.until) })
 
-	s.verdicts, s.health = h.Probed, h.Health
+	s.verdicts, s.health, s.unconfirmed = h.Probed, h.Health, nil
 	s.noteRefusals(now)
 
 	out := Assessment{Peers: s.peers, Doubt: s.contest.doubt, Changed: map[string]*diag.Reason{}, Virtual: map[netip.Addr]plumbing.Group{}}
@@ -128,6 +135,9 @@ func (s *State) Assess(now time.Time, h Host) Assessment {
 			v.Unfit = muteness(rules, h.Announcers)
 			v.mute = v.Unfit != nil
 		}
+		if out.Expected = append(out.Expected, s.weighExclusive(v, h)...); v.unconfirmed != nil {
+			s.unconfirmed = append(s.unconfirmed, name)
+		}
 		v.undecided, v.failing = s.undecided(now, v, h), failing(rules, h.Checks)
 		if v.settle(was.Want, now) {
 			out.Changed[name] = v.Unfit
@@ -137,6 +147,7 @@ func (s *State) Assess(now time.Time, h Host) Assessment {
 		}
 	}
 	s.resumed = Checkpoint{}
+	slices.Sort(s.unconfirmed)
 	slices.Sort(out.Links)
 	out.Links = slices.Compact(out.Links)
 	if was := s.wants; wants.Failover != was.Failover || wants.Address != was.Address || wants.EtcdFull != was.EtcdFull ||

@@ -25,11 +25,17 @@ func (s *State) unfit(now time.Time, v *vip, h Host, probed []announce.Address) 
 	case len(v.Addresses) == 0 && !rules.HooksOnly:
 		return diag.NoAddress.Because("it has no address from %s", sourceName(rules))
 	}
+	var otherRole *diag.Reason // is no fault, so it must not hide one
 	for _, name := range rules.RequireChecks {
 		// A first result is needed to take a VIP, and not to keep one.
 		if c := h.Checks[name]; !c.Known && !s.Serves(rules.Name) {
 			return diag.CheckFailing.Because("check %s has not answered yet", name)
-		} else if c.fails() {
+		} else if c.Code == diag.OtherRole {
+			otherRole = &diag.Reason{Code: c.Code, Text: fmt.Sprintf("check %s says that %s", name, c.Reason), Since: c.Since}
+		} else if c.fails() && !s.presumes(rules.Name, c) {
+			if ousted := s.leaderships[rules.Name].ousted; c.Code == diag.CheckUnconfirmed && ousted != "" {
+				c.Reason += ", and " + ousted
+			}
 			return &diag.Reason{Code: diag.CheckFailing, Text: fmt.Sprintf("check %s failing (%s)", name, c.Reason), Since: c.Since}
 		}
 	}
@@ -39,10 +45,10 @@ func (s *State) unfit(now time.Time, v *vip, h Host, probed []announce.Address) 
 	if r, owned := s.owned[rules.Name]; owned {
 		return &r
 	}
-	if s.cfg.StandsAlone() {
+	if otherRole == nil && s.cfg.StandsAlone() {
 		return s.rivalled(now, v, probed)
 	}
-	return nil
+	return otherRole
 }
 
 // muteness returns a reason if none of a VIP's announcers can announce.

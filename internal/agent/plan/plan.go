@@ -27,15 +27,16 @@ type State struct {
 	resumed  Checkpoint // until the first Assess
 
 	// Assess's.
-	cfg      *config.Config
-	vips     map[string]*vip
-	ports    map[string][]announce.Port // by VIP
-	wants    elect.Wants
-	verdicts map[announce.Address]announce.Verdict
-	health   map[config.Method]announce.Health
-	refusals map[string]refusal // by VIP
-	assessed time.Time
-	stale    bool // a later stage has learnt something that Assess goes by
+	cfg         *config.Config
+	vips        map[string]*vip
+	ports       map[string][]announce.Port // by VIP
+	wants       elect.Wants
+	verdicts    map[announce.Address]announce.Verdict
+	health      map[config.Method]announce.Health
+	refusals    map[string]refusal // by VIP
+	unconfirmed []string           // the VIPs that have such a warning
+	assessed    time.Time
+	stale       bool // a later stage has learnt something that Assess goes by
 
 	// Serve's.
 	served    map[string]*served
@@ -53,16 +54,17 @@ type State struct {
 	relayFailure plumbFailure
 
 	// Review's.
-	cluster  *elect.Cluster
-	owned    map[string]diag.Reason // by VIP: it has another node's own address
-	renewing map[string]bool
-	rendered bool
-	peers    []netip.Addr
-	contest  contest
-	outages  Outages
-	told     map[string]diag.Code // the outages that have been logged
-	moves    []Move
-	logged   int64 // the revision up to which moves have been looked at
+	cluster     *elect.Cluster
+	owned       map[string]diag.Reason // by VIP: it has another node's own address
+	leaderships map[string]leadership  // by VIP
+	renewing    map[string]bool
+	rendered    bool
+	peers       []netip.Addr
+	contest     contest
+	outages     Outages
+	told        map[string]diag.Code // the outages that have been logged
+	moves       []Move
+	logged      int64 // the revision up to which moves have been looked at
 	// By VIP: when some node last served it, and which last did so in whole.
 	servedUntil map[string]time.Time
 	lastServer  map[string]string

@@ -50,6 +50,7 @@ func (s *State) Review(now time.Time, snapshot *elect.Snapshot, report record.Re
 	s.reviewContests(c)
 	s.noteService(c)
 	s.noteMoves(c)
+	s.reviewLeaderships(c)
 	if s.cluster != nil {
 		c.Died = c.Deaths(s.cluster)
 	}

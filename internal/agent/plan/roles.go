@@ -30,7 +30,7 @@ type role struct {
 }
 
 // notFaults keep a node from a VIP although nothing is wrong with it.
-var notFaults = []diag.Code{diag.NoAddress, diag.Probing, diag.AddressInUse}
+var notFaults = []diag.Code{diag.OtherRole, diag.NoAddress, diag.Probing, diag.AddressInUse}
 
 // changeRoles tells the hooks of each new role, once they have heard of the release before it.
 func (s *State) changeRoles(d *Desired) {

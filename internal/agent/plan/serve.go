@@ -141,7 +141,7 @@ func (s *State) Serve(now time.Time, p Progress) (d Desired) {
 func (s *State) wantedHolds(p Progress) map[string]elect.Hold {
 	wanted := map[string]elect.Hold{}
 	for _, h := range p.Holds {
-		if v := s.vips[h.VIP]; v != nil && !v.Config.Anycast && (len(h.Addresses) > 0 || v.Config.HooksOnly) && p.Fence == nil && !h.Lingering {
+		if v := s.vips[h.VIP]; v != nil && !v.Config.Anycast && (len(h.Addresses) > 0 || v.Config.HooksOnly) && p.Fence == nil && !h.Lingering && !v.barred {
 			wanted[h.VIP] = h
 		}
 	}

@@ -123,7 +123,7 @@ func noStandby(f *facts, r *report) {
 			partly = append(partly, v.Name)
 		case !v.Served:
 			unserved = append(unserved, v.Name)
-		case !v.Anycast && v.Standby == "":
+		case !v.Anycast && v.Standby == "" && !slices.ContainsFunc(v.Candidates, func(c api.Candidate) bool { return c.Reason.Code == diag.OtherRole }):
 			alone = append(alone, v.Name)
 		}
 	}
