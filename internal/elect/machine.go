@@ -154,7 +154,11 @@ func (m *Machine) startOver() {
 	}
 	m.quiet = max(m.quiet, m.now.Add(longest))
 	for _, v := range m.vips {
-		v.holderState = holderState{open: v.open, term: v.term, lingerState: lingerState{muted: v.muted}, ended: record.Why{Cause: record.HistoryChanged}}
+		kept := holderState{open: v.open, term: v.term, lingerState: lingerState{muted: v.muted}}
+		if !m.leansOnLink(v) {
+			kept.ended.Cause = record.HistoryChanged
+		}
+		v.holderState = kept
 		v.succession, v.seat, v.link.base = succession{}, nil, 0
 	}
 	m.beginLife()

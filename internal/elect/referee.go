@@ -60,6 +60,15 @@ func (m *Machine) refereedOpening(v *vip) (opening, bool) {
 // holdsByLink reports that we answer at this instant, whatever the seat says.
 func (m *Machine) holdsByLink(v *vip) bool { return v.link.taken != 0 && m.now < m.linkUntil(v) }
 
+// leansOnLink turns a hold that has lost its seat into one by the link's word, which no history
+// changes, and reports whether it is one. As in rule 12, our promises must have run out.
+func (m *Machine) leansOnLink(v *vip) bool {
+	if v.link.taken == 0 && m.now < min(v.until, m.linkUntil(v)) && m.now >= m.owedUntil() {
+		v.link.taken = m.now
+	}
+	return v.link.taken != 0
+}
+
 // displaces reports that we answer for a VIP whose seat names that life, and so must withdraw from it.
 func (m *Machine) displaces(life record.Life) bool {
 	return slices.ContainsFunc(m.rounds.vips, func(v *vip) bool { return v.link.taken != 0 && v.seat != nil && v.seat.Life == life })
@@ -71,7 +80,7 @@ func (m *Machine) reviewTaken(v *vip) {
 	switch l := &v.link; {
 	case l.taken == 0:
 	case l.base == 0:
-		if m.fresh(l.taken) {
+		if m.reached(m.quiet) && m.fresh(l.taken) { // until then a seat covers nothing
 			if l.base = 1; v.seat != nil {
 				l.base += v.seat.Revision
 			}

@@ -267,6 +267,23 @@ func (e *etcd) restore(newCluster bool) {
 	e.changeLeader()
 }
 
+// recover is `vipctl etcd recover --force` on a member that has what was last saved.
+func (e *etcd) recover() {
+	e.restore(true)
+	e.tell("etcd is recovered from r%d", e.revision)
+	clear(e.leases)
+	for _, key := range slices.Sorted(maps.Keys(e.keys)) {
+		if entry := e.keys[key]; entry.Lease != 0 {
+			e.revision++
+			delete(e.keys, key)
+		} else if strings.HasPrefix(key, record.SeatPrefix) {
+			e.revision++
+			entry.Value, entry.Modified = record.Encode(record.Read[record.Seat](entry).Recovered()), e.revision
+			e.keys[key] = entry
+		}
+	}
+}
+
 // changeLeader is an election too quick for a read to miss. It restarts every lease.
 func (e *etcd) changeLeader() {
 	e.term++

@@ -141,6 +141,19 @@ var faults = []fault{
 			n.tell("etcd is restored to r%d", e.revision)
 		})
 	},
+	// The survivor's member has missed up to d, and the others are dead or only said to be.
+	func(n *node, d time.Duration) {
+		n.tell("%s's member of etcd stops at r%d", n.name, n.etcd.revision)
+		n.etcd.save()
+		n.after(pick(n.world, 0, d), func() {
+			for _, other := range n.nodes {
+				if other != n && n.chance(0.7) {
+					ending("loses power", (*node).powerOff)(other, n.upTo(d))
+				}
+			}
+			n.etcd.recover()
+		})
+	},
 	func(n *node, d time.Duration) {
 		n.tell("%s is unfit for %v", n.name, d)
 		n.unfit = true

@@ -28,10 +28,6 @@ import (
 	"github.com/vipd-project/vipd/internal/record"
 )
 
-// termLeap is added to every seat's term. The other members may have gone on
-// without the survivor, and the terms that they gave out must stay below the next.
-const termLeap = 10_000
-
 // recoverAlone replaces the member's data with a new cluster that has the same
 // records and no other member. etcd's own way of forcing one keeps the cluster's
 // id, so that neither raft nor a node could tell the old members from the new.
@@ -125,9 +121,7 @@ func (m *runner) refound(dir string) error {
 		w.Close(), syncDir(datadir.ToSnapDir(dir)))
 }
 
-// endSessions drops whatever has a lease, and leaves each seat with a holder that is
-// gone and no witnesses. The election takes such a seat the slow way, which waits
-// until a holder that depends on etcd has stopped.
+// endSessions drops whatever has a lease, and so leaves each seat with a holder that is gone.
 func endSessions(db backend.Backend, prefix string) error {
 	kv := mvcc.NewStore(zap.NewNop(), db, &lease.FakeLessor{}, mvcc.StoreConfig{})
 	all, err := kv.Range(context.Background(), []byte{0}, []byte{}, mvcc.RangeOptions{})
@@ -139,11 +133,7 @@ func endSessions(db backend.Backend, prefix string) error {
 			kv.DeleteRange(entry.Key, nil)
 		} else if strings.HasPrefix(string(entry.Key), prefix+record.SeatPrefix) {
 			if seat := record.Read[record.Seat](record.Entry{Value: entry.Value}); !seat.Foreign() {
-				seat.Term, seat.Instance = seat.Term+termLeap, ""
-				if seat.Referee == "" { // otherwise the link decides, and only a witness may ask it
-					seat.Witnesses = nil
-				}
-				kv.Put(entry.Key, record.Encode(*seat), lease.NoLease)
+				kv.Put(entry.Key, record.Encode(seat.Recovered()), lease.NoLease)
 			}
 		}
 	}
