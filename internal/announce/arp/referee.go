@@ -41,6 +41,22 @@ type asking struct {
 	mute  bool // its voice did not go out, or could not have, so the referee's answer shows nothing
 }
 
+// spoken is a voice as it came in.
+type spoken struct {
+	elect.Voice
+	ownMAC bool
+}
+
+// others leaves out our own voice, which a switch may send back. The MAC alone does not show that: hosts on ipvlan links share one.
+func (a asking) others(heard []spoken) (voices []elect.Voice) {
+	for _, s := range heard {
+		if !s.ownMAC || s.Node != a.Node {
+			voices = append(voices, s.Voice)
+		}
+	}
+	return voices
+}
+
 // voiceBuffer has room for a round of the most VIPs. The kernel doubles it, and maxDrained still empties it.
 const voiceBuffer = 320 << 10
 
@@ -83,13 +99,13 @@ func (r *Referees) Hear() map[string]elect.Answer {
 	defer r.mu.Unlock()
 	answers := make(map[string]elect.Answer, len(r.asked))
 	for _, c := range r.courts {
-		voices := map[netip.Addr][]elect.Voice{}
+		voices := map[netip.Addr][]spoken{}
 		before, overflowed := c.macs, false
 		c.macs = map[netip.Addr]net.HardwareAddr{}
 		for is4, l := range c.lines {
 			l.drain(r.buffer, func(packet []byte, from net.HardwareAddr) {
-				if addr, voice, ok := parseVoice(packet, is4); ok && !slices.Equal(from, c.mac) { // a switch may send our own back
-					voices[addr] = append(voices[addr], voice)
+				if addr, voice, ok := parseVoice(packet, is4); ok {
+					voices[addr] = append(voices[addr], spoken{voice, slices.Equal(from, c.mac)})
 				} else if addr, ok := l.parse(packet); ok {
 					c.macs[addr] = from
 				}
@@ -106,7 +122,7 @@ func (r *Referees) Hear() map[string]elect.Answer {
 			}
 			// A claim may have been among what was lost. A holder needs only to have been heard.
 			void := a.mute || overflowed && a.Stance != elect.Claiming
-			answers[a.VIP] = elect.Answer{Referee: answered && !void, InUse: c.macs[a.Addr] != nil && a.Stance == elect.Bidding, Voices: voices[a.Addr]}
+			answers[a.VIP] = elect.Answer{Referee: answered && !void, InUse: c.macs[a.Addr] != nil && a.Stance == elect.Bidding, Voices: a.others(voices[a.Addr])}
 		}
 	}
 	return answers

@@ -138,3 +138,22 @@ func TestAClaimOnAnotherVLANIsNotHeard(t *testing.T) {
 		return len(got.Voices) > 0
 	}, listening)
 }
+
+func TestNodesWithOneMACHearEachOtherAndNotThemselves(t *testing.T) {
+	a, b := newContenders(t)
+	for _, c := range []contender{a, b} {
+		c.ip("link set eth0 address 02:00:00:00:00:77")
+	}
+	for _, vip := range []netip.Addr{vip4, vip6} {
+		own, other := about(vip, elect.Claiming), about(vip, elect.Claiming)
+		other.Node = 1
+		a.await("the other's claim", func(got elect.Answer) bool {
+			if slices.Contains(got.Voices, own.Voice) {
+				t.Fatal("it hears itself")
+			}
+			b.ask(own) // as a switch that sends frames back would
+			b.ask(other)
+			return slices.Contains(got.Voices, other.Voice)
+		}, own)
+	}
+}
