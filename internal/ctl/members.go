@@ -81,7 +81,7 @@ that they are dead, then say so with --force.`,
 				return errors.New("a recovery gives two holders if the other members are alive; make sure that they are dead and add --force")
 			}
 			return run(cmd, c, api.OpRecoverEtcd, api.None{},
-				say("etcd works again, with this member alone. The VIPs are served in a little over one ttl. Let each other member in with: vipctl etcd add %s", "NODE"))
+				say("etcd works again, with this member alone. Every VIP is served within a little over one ttl. Let each other member in with: vipctl etcd add %s", "NODE"))
 		},
 	})
 	cmd.Flags().BoolVar(&force, "force", false, "confirm that the other members are dead (required)")

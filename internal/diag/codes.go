@@ -42,6 +42,7 @@ var (
 	Forced                  = define("forced", "")
 	Refereed                = define("refereed", "")
 	ClaimsUnheard           = define("claims-unheard", "")
+	RefereeMissing          = define("referee-missing", "")
 	RefereeSilent           = define("referee-silent", "")
 	BFDPortWanted           = define("bfd-port-wanted", "set bfdd=no in /etc/frr/daemons, or remove bfd from vipd's peers")
 	RestartPending          = define("restart-pending", "run vipctl restart")

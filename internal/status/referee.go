@@ -3,7 +3,7 @@ package status
 import (
 	"fmt"
 	"slices"
-	"time"
+	"strings"
 
 	"github.com/vipd-project/vipd/internal/api"
 	"github.com/vipd-project/vipd/internal/config"
@@ -16,21 +16,31 @@ func describeReferee(c *elect.Cluster, v *api.VIP, rule *config.VIP) {
 	if want := c.Known[v.Name]; want == nil || len(want.Contenders) == 0 {
 		return
 	}
-	st, seat := c.Standings[v.Name], c.Seats[v.Name]
+	st := c.Standings[v.Name]
 	if v.Referee = rule.Referee.String(); st.Forced {
 		return // nothing does
 	}
 	v.Guarantee = api.ByQuorum
 	if st.Open && st.Alone || c.LoneClaimant(v.Name) != "" {
 		v.Guarantee = api.ByReferee
-		if seat == nil || seat.Holder != v.Holder || seat.Life != c.Life && st.Open {
-			v.From, v.Cause, v.CauseText, v.Since = "", "", "", time.Time{} // the record is of an earlier holder
-		}
 	}
 }
 
+// lacksReferee reports that this node could not take a VIP from a dead holder, since that takes asking the link.
+func lacksReferee(c *elect.Cluster, vip string) bool {
+	seat, want := c.Seats[vip], c.Known[vip]
+	return seat != nil && seat.Referee != "" && slices.Contains(seat.Witnesses, c.Node) && want != nil && len(want.Contenders) == 0
+}
+
+// refereesSuffice reports that no VIP needs etcd to stay served.
+func refereesSuffice(c *elect.Cluster) bool {
+	return !slices.ContainsFunc(c.AllRules(), func(rule *config.VIP) bool {
+		return !rule.Anycast && (rule.Referee == nil || c.Standings[rule.Name].RefereeSilent)
+	})
+}
+
 func refereeWarnings(c *elect.Cluster, vips []api.VIP) (warnings []diag.Warning) {
-	var alone, silent, unheard []string
+	var alone, silent, unheard, missing []string
 	for _, v := range vips {
 		if v.Guarantee == api.ByReferee {
 			alone = append(alone, v.Name)
@@ -41,10 +51,13 @@ func refereeWarnings(c *elect.Cluster, vips []api.VIP) (warnings []diag.Warning)
 		if c.Standings[v.Name].Unclaimed && c.Rules(v.Name).Allows(c.Node) && v.Holder != c.Node && c.Serves(v.Holder, v.Name) {
 			unheard = append(unheard, v.Name)
 		}
+		if lacksReferee(c, v.Name) {
+			missing = append(missing, v.Name)
+		}
 	}
 	if len(alone) > 0 {
 		warnings = append(warnings, diag.Warning{
-			Code: diag.Refereed, VIP: only(alone), Fix: "bring the other node back, and etcd with it",
+			Code: diag.Refereed, VIP: only(alone), Fix: "bring back every node that may hold it; after a reboot this clears by itself",
 			Message: fmt.Sprintf("only the referee vouches for %s: two nodes would answer if both reached it and not each other", api.Few(alone)),
 		})
 	}
@@ -58,6 +71,12 @@ func refereeWarnings(c *elect.Cluster, vips []api.VIP) (warnings []diag.Warning)
 		warnings = append(warnings, diag.Warning{
 			Code: diag.ClaimsUnheard, VIP: only(unheard), Fix: "let the link carry broadcasts between the nodes, and give each file the same referee and first address",
 			Message: fmt.Sprintf("%s reaches the referee of %s but does not hear the holder on the link, so both could answer if etcd or the beats failed", c.Node, api.Few(unheard)),
+		})
+	}
+	if len(missing) > 0 {
+		warnings = append(warnings, diag.Warning{
+			Code: diag.RefereeMissing, VIP: only(missing), Fix: "give each file the same referee, and run vipctl reload",
+			Message: fmt.Sprintf("the holder of %s has a referee and the file on %s has none, so %[2]s cannot take over from a dead holder", api.Few(missing), c.Node),
 		})
 	}
 	return warnings
@@ -80,7 +99,7 @@ func AllowForReferees(warnings []diag.Warning, vips []api.VIP) []diag.Warning {
 		case diag.EtcdTwoMembers:
 			warnings[i].Message = fmt.Sprintf("etcd has two members, so the loss of either drops %s, for lack of a referee", api.Few(without))
 		case diag.EtcdUnreachable:
-			warnings[i].Message += "; one with a referee still fails over"
+			warnings[i].Message = strings.Replace(w.Message, nothingMoves, "only a VIP with a referee can move", 1)
 		}
 	}
 	return slices.DeleteFunc(warnings, func(w diag.Warning) bool { return w.Code == diag.EtcdTwoMembers && len(without) == 0 })

@@ -18,7 +18,7 @@ type Voter struct {
 	Working bool   // it has just answered a read
 }
 
-// MajorityWithout says why etcd would have no majority without a node's host, if it would not.
+// MajorityWithout says why etcd would have no majority without a node's host, if it would not and the VIPs need one.
 func MajorityWithout(c *elect.Cluster, node string, voters []Voter) []diag.Warning {
 	var own, down []string
 	for _, v := range voters {
@@ -30,7 +30,7 @@ func MajorityWithout(c *elect.Cluster, node string, voters []Voter) []diag.Warni
 		}
 	}
 	left, needed := len(voters)-len(own)-len(down), len(voters)/2+1
-	if len(own) == 0 || left >= needed {
+	if len(own) == 0 || left >= needed || len(voters) == 2 && left == 1 && refereesSuffice(c) {
 		return nil
 	}
 	w := diag.Warning{
@@ -49,7 +49,7 @@ func UnservedWithout(c *elect.Cluster, node string) (warnings []diag.Warning) {
 	hindrances := c.Hindrances()
 	var unserved []string
 	needy := map[string][]string{} // by what keeps the other nodes from them
-	for _, v := range VIPs(c) {
+	for _, v := range describeVIPs(c, hindrances) {
 		announces := func(other string) bool {
 			return other != node && hindrances.Relieves(other, v.Name) && c.Serves(other, v.Name)
 		}

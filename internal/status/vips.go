@@ -16,10 +16,11 @@ import (
 )
 
 // VIPs describes every VIP that a live node has.
-func VIPs(c *elect.Cluster) []api.VIP {
+func VIPs(c *elect.Cluster) []api.VIP { return describeVIPs(c, c.Hindrances()) }
+
+func describeVIPs(c *elect.Cluster, hindrances elect.Hindrances) []api.VIP {
 	rules, nodes, claimed := c.AllRules(), c.NodeNames(), claims(c)
-	successors, hindrances := c.Successors(rules), c.Hindrances()
-	overtaken := slices.DeleteFunc(slices.Clone(nodes), func(node string) bool { return !c.Overtaken(node) })
+	successors := c.Successors(rules)
 	vips := make([]api.VIP, len(rules))
 	for i, rule := range rules {
 		v := &vips[i]
@@ -34,11 +35,12 @@ func VIPs(c *elect.Cluster) []api.VIP {
 			describeSeat(c, v, successors[v.Name], hindrances)
 			describeReferee(c, v, rule)
 			describeAddresses(c, v, claimed[v.Name])
+			v.Served = c.LoneClaimant(v.Name) != "" // a node that starts without etcd knows of no other
 		}
 		for _, node := range nodes {
 			candidate := candidacy(c, v, rule, node)
-			if candidate.Fit && node != v.Holder && slices.Contains(overtaken, node) {
-				candidate.Fit, candidate.Reason = false, diag.Reason{Code: diag.Down, Text: "it has fallen silent"}
+			if candidate.Fit && node != v.Holder && hindrances.Silent(node) {
+				candidate.Fit, candidate.Reason = false, *hindrances.Of(node, v.Name)
 			}
 			v.Candidates = append(v.Candidates, candidate)
 			v.Served = v.Served || c.Serves(node, v.Name)
@@ -72,7 +74,7 @@ func describeAddresses(c *elect.Cluster, v *api.VIP, claimed []netip.Addr) {
 
 func describeSeat(c *elect.Cluster, v *api.VIP, successors []string, hindrances elect.Hindrances) {
 	v.Holder = c.Holder(v.Name)
-	if i := slices.IndexFunc(successors, func(node string) bool { return hindrances.Of(node, v.Name) == nil }); i >= 0 {
+	if i := slices.IndexFunc(successors, func(node string) bool { return node != v.Holder && hindrances.Of(node, v.Name) == nil }); i >= 0 {
 		v.Standby = successors[i]
 	}
 	lingering := c.Lingering(v.Name)
@@ -80,14 +82,18 @@ func describeSeat(c *elect.Cluster, v *api.VIP, successors []string, hindrances 
 		r := lingering[node]
 		v.Lingering = append(v.Lingering, api.Lingering{Node: node, Connections: r.Connections, Linger: api.Duration(r.Linger)})
 	}
-	if st := c.Standings[v.Name]; st.Open {
+	st, seat := c.Standings[v.Name], c.Seats[v.Name]
+	if st.Open {
 		v.QuorumLeft = api.Duration(st.Left)
 	}
-	if seat := c.Seats[v.Name]; seat != nil {
-		v.Term, v.Since, v.Cause, v.Witnesses = seat.Term, seat.Why.At, string(seat.Why.Cause), seat.Witnesses
-		why := lastMove(c, v.Name)
-		v.From, v.CauseText = why.From, Why(why)
+	if seat == nil {
+		return
 	}
+	if v.Term = seat.Term; v.Holder != "" && seat.Holder != v.Holder || st.Open && seat.Life != c.Life {
+		return // it is held by the link or by force, and the record is of an earlier holder
+	}
+	why := lastMove(c, v.Name)
+	v.Since, v.Cause, v.Witnesses, v.From, v.CauseText = seat.Why.At, string(seat.Why.Cause), seat.Witnesses, why.From, Why(why)
 }
 
 func state(c *elect.Cluster, v *api.VIP, own api.Candidate) api.State {
@@ -211,6 +217,8 @@ func whyUnheld(c *elect.Cluster, vip string) diag.Reason {
 		return diag.Reason{Code: diag.NameTaken, Text: "another host's session has this node's name"}
 	case c.Standings[vip].RefereeSilent:
 		return diag.Reason{Code: diag.RefereeSilent, Text: "fit, but the referee does not answer " + c.Node}
+	case lacksReferee(c, vip):
+		return diag.Reason{Code: diag.RefereeMissing, Text: fmt.Sprintf("fit, but %s held it with a referee, which the file on %s lacks", seat.Holder, c.Node)}
 	case c.Rules(vip).Referee != nil:
 		return diag.Reason{Code: "taking-over", Text: "fit; listening on the link for a node that holds it"}
 	case !c.Reachable:

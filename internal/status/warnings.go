@@ -111,11 +111,13 @@ func vipWarnings(c *elect.Cluster, v api.VIP) (warnings []diag.Warning) {
 	return warnings
 }
 
+const nothingMoves = "no VIP can move"
+
 // EtcdWarnings says why nothing can fail over, if etcd is the cause. A cluster that is still forming has nothing to recover.
 func EtcdWarnings(e api.Etcd, forming bool) (warnings []diag.Warning) {
 	if !e.Reachable {
 		w := diag.Warning{
-			Code: diag.EtcdUnreachable, Message: "etcd is out of reach, so no VIP can move", Since: e.LastContact,
+			Code: diag.EtcdUnreachable, Message: "etcd is out of reach, so " + nothingMoves, Since: e.LastContact,
 			Fix: "bring back a majority of etcd's members, and keep every witness running until then",
 		}
 		if e.Mode == api.EtcdEmbedded {

@@ -80,7 +80,7 @@ func (s *State) unserved(c *elect.Cluster, v *vip) *diag.Reason {
 			return r
 		}
 		has = func(addr netip.Addr) bool { return held.cleared[addr] }
-	case held != nil || !v.Config.Allows(c.Node) || !c.Serves(c.Holder(name), name):
+	case held != nil || !v.Config.Allows(c.Node) || !c.Serves(c.Holder(name), name) || c.LoneClaimant(name) != "": // which needs no claims
 		return nil
 	}
 	i := slices.IndexFunc(v.Addresses, func(addr netip.Addr) bool { return !has(addr) })

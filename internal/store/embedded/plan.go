@@ -75,6 +75,9 @@ func (s situation) decide(reports map[string]report) plan {
 
 	replace := fmt.Sprintf(`on a working node run "vipctl etcd remove %s", then "vipctl etcd add %[1]s"`, s.name)
 	memberList, known := bestMemberList(reports, PeerURL(s.members[s.name]))
+	if len(memberList) == 2 { // the other is no majority, and can remove nobody
+		replace = fmt.Sprintf(`on the other member run "vipctl etcd recover --force", then "vipctl etcd add %s"`, s.name)
+	}
 	i := slices.IndexFunc(memberList, func(m memberEntry) bool { return m.PeerURL == PeerURL(s.members[s.name]) })
 	switch {
 	case i >= 0 && !memberList[i].Started && (!s.data || memberList[i].ID != s.failed.id):

@@ -47,6 +47,7 @@ func TestDecide(t *testing.T) {
 		"removed and added":          {situation{data: true, failed: removed}, knowsA(9, false, true), silent, string(join)},
 		"damaged":                    {situation{data: true, failed: damaged}, knowsA(1, true, true), silent, "vipctl etcd remove a"},
 		"damaged in its first place": {situation{data: true, failed: damaged}, knowsA(1, false, true), silent, "vipctl etcd remove a"},
+		"lost data, one of two":      {situation{}, report{Data: true, MemberList: knowsA(1, true, false).MemberList[:2]}, silent, "vipctl etcd recover --force"},
 		"damaged, the others empty":  {situation{data: true, failed: damaged}, empty, empty, "damaged"},
 	} {
 		c.own.name, c.own.members = "a", members
