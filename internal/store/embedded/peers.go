@@ -81,7 +81,7 @@ func (p *peers) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	s := p.member.server.Load()
 	switch {
 	case r.URL.Path == reportPath:
-		own := report{Version: formatVersion, Data: hasData(p.member.opts.Dir), Members: p.member.members(), Replaced: loadReplaced(p.member.opts.Dir)}
+		own := report{Version: formatVersion, Data: hasData(p.member.opts.Dir), Members: p.member.members(), Replaced: p.member.replaced.Get()}
 		if s != nil {
 			own.Token, own.HasLeader = loadToken(p.member.opts.Dir), s.etcd.Lead() != 0
 			for _, m := range s.etcd.Cluster().Members() {

@@ -26,6 +26,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/vipd-project/vipd/internal/record"
+	"github.com/vipd-project/vipd/internal/sys/statefile"
 )
 
 // recoverAlone replaces the member's data with a new cluster that has the same
@@ -64,7 +65,7 @@ func (m *runner) recoverAlone() error {
 	if err := setAside(dir); err != nil {
 		return err
 	}
-	return errors.Join(os.Rename(datadir.ToMemberDir(next), datadir.ToMemberDir(dir)), syncDir(dir))
+	return errors.Join(os.Rename(datadir.ToMemberDir(next), datadir.ToMemberDir(dir)), statefile.SyncDir(dir))
 }
 
 // refound turns a directory that has only a database into a cluster of one.
@@ -118,7 +119,7 @@ func (m *runner) refound(dir string) error {
 	return errors.Join(
 		w.SaveSnapshot(&walpb.Snapshot{Index: &index, Term: &term, ConfState: voters}),
 		w.Save(&raftpb.HardState{Term: &term, Commit: &index}, nil),
-		w.Close(), syncDir(datadir.ToSnapDir(dir)))
+		w.Close(), statefile.SyncDir(datadir.ToSnapDir(dir)))
 }
 
 // endSessions drops whatever has a lease, and so leaves each seat with a holder that is gone.
@@ -187,12 +188,4 @@ func copyFile(from, to string) error {
 	}
 	_, err = io.Copy(target, source)
 	return errors.Join(err, target.Sync(), target.Close())
-}
-
-func syncDir(dir string) error {
-	f, err := os.Open(dir)
-	if err != nil {
-		return err
-	}
-	return errors.Join(f.Sync(), f.Close())
 }

@@ -1,15 +1,16 @@
 package embedded
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
-	"errors"
 	"log/slog"
 	"os"
 	"path/filepath"
 	"slices"
 	"time"
 
+	"github.com/vipd-project/vipd/internal/sys/statefile"
 	"github.com/vipd-project/vipd/internal/sys/wake"
 )
 
@@ -17,6 +18,7 @@ import (
 // come back and be a majority of it, so every member keeps the ids of the clusters
 // that have ended, passes them on in its report, and stands down on finding its own.
 
+// recoveryPoll bounds the time with two holders once the two sides meet, and costs little beside raft's heartbeats.
 const recoveryPoll = time.Second
 
 type replacedFile struct {
@@ -37,27 +39,21 @@ func loadReplaced(dir string) []uint64 {
 
 // addReplaced records clusters, and tells the daemon, if any is new.
 func (m *runner) addReplaced(clusters ...uint64) error {
-	known := loadReplaced(m.opts.Dir)
+	known := m.replaced.Get()
 	all := slices.Compact(slices.Sorted(slices.Values(slices.Concat(known, clusters))))
 	if len(all) == len(known) {
 		return nil
 	}
-	if err := os.MkdirAll(m.opts.Dir, 0o700); err != nil {
+	data, err := json.Marshal(replacedFile{formatVersion, all})
+	if err := cmp.Or(err, os.MkdirAll(m.opts.Dir, 0o700)); err != nil {
 		return err
 	}
-	path := replacedPath(m.opts.Dir)
-	f, err := os.OpenFile(path+".new", os.O_WRONLY|os.O_CREATE|os.O_TRUNC|os.O_SYNC, 0o600)
-	if err != nil {
+	if err := statefile.WriteSynced(replacedPath(m.opts.Dir), data, 0o600); err != nil {
 		return err
 	}
-	if err := errors.Join(json.NewEncoder(f).Encode(replacedFile{formatVersion, all}), f.Close()); err != nil {
-		return err
-	}
-	if err := os.Rename(path+".new", path); err != nil {
-		return err
-	}
+	m.replaced.Set(all)
 	m.tell(news{Replaced: all})
-	return syncDir(m.opts.Dir)
+	return nil
 }
 
 // learnReplaced takes in what the others know, and returns it.
@@ -75,7 +71,7 @@ func (m *runner) learnReplaced(reports map[string]report) (clusters []uint64) {
 
 // watchForRecovery closes replaced once this member's cluster is known to have ended.
 func (m *runner) watchForRecovery(ctx context.Context, others *peers, cluster uint64, replaced chan<- struct{}) {
-	for ended := loadReplaced(m.opts.Dir); !slices.Contains(ended, cluster); {
+	for ended := m.replaced.Get(); !slices.Contains(ended, cluster); {
 		ended = m.learnReplaced(others.ask(ctx))
 		if !slices.Contains(ended, cluster) && !wake.Sleep(ctx, recoveryPoll) {
 			return

@@ -41,6 +41,7 @@ func init() {
 type runner struct {
 	opts     orders
 	roster   wake.Value[map[string]netip.AddrPort]
+	replaced wake.Value[[]uint64] // as in its file
 	identity *Identity
 	local    net.Listener
 	server   atomic.Pointer[server] // nil while not running
@@ -68,6 +69,7 @@ func (m *runner) obey(input *json.Decoder) error {
 	if err := input.Decode(&m.opts); err != nil {
 		return err
 	}
+	m.replaced.Set(loadReplaced(m.opts.Dir))
 	if m.opts.Recover {
 		return m.recoverAlone()
 	}
