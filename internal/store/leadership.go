@@ -34,13 +34,17 @@ func (s *Store) AvoidLeading(nodes []string) {
 // steerLeadership gives etcd's leadership away while this node is to be avoided,
 // and once more when ctx ends. Only the leader acts, so nodes do not compete.
 func (s *Store) steerLeadership(ctx context.Context) {
-	timer := time.NewTimer(settle)
-	defer timer.Stop()
-	for led := false; ; timer.Reset(settle) {
+	for led := false; ; {
+		var calm <-chan time.Time
+		if slices.Contains(s.avoid.Get(), s.opts.Node) {
+			calm = time.After(settle)
+		} else {
+			led = false
+		}
 		select {
 		case <-s.avoid.Changed():
-		case <-timer.C:
-			leads := slices.Contains(s.avoid.Get(), s.opts.Node) && s.leads(ctx)
+		case <-calm:
+			leads := s.leads(ctx)
 			if leads && led && s.handOver(ctx, false) {
 				wake.Sleep(ctx, rest)
 			}
