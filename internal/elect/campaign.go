@@ -65,7 +65,16 @@ func (m *Machine) fitness(v *vip) *diag.Reason {
 	if !m.listed && m.wants.Drained && v.refereed() {
 		drain = &record.Drain{}
 	}
-	return cmp.Or(Barrier(m.id.Node, v.want.Config.Nodes, drain, goes), m.obstacle, v.want.Unfit)
+	return cmp.Or(Barrier(m.id.Node, v.want.Config.Nodes, drain, goes), m.fault(v))
+}
+
+// fault returns why the host could not serve a VIP that it has, whatever an operator wants.
+func (m *Machine) fault(v *vip) *diag.Reason { return cmp.Or(m.obstacle, v.want.Unfit) }
+
+// onlyDrained reports that nothing but a drain keeps this node from a VIP.
+func (m *Machine) onlyDrained(v *vip) bool {
+	unfit := m.fitness(v)
+	return unfit != nil && unfit.Code == diag.Drained && m.fault(v) == nil
 }
 
 // holdBack returns how long a node must stay fit before it campaigns. It reads

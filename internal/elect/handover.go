@@ -1,7 +1,6 @@
 package elect
 
 import (
-	"cmp"
 	"slices"
 
 	"github.com/vipd-project/vipd/internal/config"
@@ -115,7 +114,7 @@ func (m *Machine) anyPromising() bool {
 // staysUntilRelieved reports that only an unforced drain is against our keeping a VIP that we serve.
 func (m *Machine) staysUntilRelieved(v *vip) bool {
 	drain := m.view.Drains[m.id.Node]
-	return v.unfit.Code == diag.Drained && drain != nil && !drain.Force && cmp.Or(m.obstacle, v.want.Unfit) == nil && v.accepted
+	return m.onlyDrained(v) && drain != nil && !drain.Force && v.accepted
 }
 
 func (m *Machine) chooseHandover(v *vip, p *placement) (handover, bool) {

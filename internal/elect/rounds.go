@@ -195,12 +195,6 @@ func (m *Machine) mayBid(v *vip) bool {
 	return true
 }
 
-// onlyDrained reports that nothing but a drain keeps this node from a VIP.
-func (m *Machine) onlyDrained(v *vip) bool {
-	unfit := m.fitness(v)
-	return unfit != nil && unfit.Code == diag.Drained && cmp.Or(m.obstacle, v.want.Unfit) == nil
-}
-
 // beginRound asks the next Questions. It comes after the holds have been listed.
 func (m *Machine) beginRound() {
 	if len(m.rounds.vips) == 0 {
@@ -240,10 +234,10 @@ func (m *Machine) rank(v *vip) uint8 {
 
 // linkUntil is until when the link's word lets us answer. Another node can take the VIP without etcd, so one that is unfit lets go.
 func (m *Machine) linkUntil(v *vip) clock.Instant {
-	if !v.refereed() {
+	if !v.refereed() || m.fault(v) != nil {
 		return 0
 	}
-	if unfit := m.fitness(v); unfit != nil && (cmp.Or(m.obstacle, v.want.Unfit) != nil || unfit.Code == diag.NotListed) {
+	if unfit := m.fitness(v); unfit != nil && unfit.Code == diag.NotListed {
 		return 0
 	}
 	return v.link.until
