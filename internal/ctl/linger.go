@@ -8,7 +8,6 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/vipd-project/vipd/internal/api"
 	"github.com/vipd-project/vipd/internal/ctl/show"
 	"github.com/vipd-project/vipd/internal/sys/wake"
 )
@@ -28,7 +27,7 @@ func (c *cli) awaitConnections(cmd *cobra.Command, node string) error {
 		if err != nil {
 			return err
 		}
-		left := lingeringOn(s, node)
+		left := show.LingeringOn(node, s.VIPs)
 		if left.Linger == 0 {
 			return nil
 		}
@@ -43,16 +42,4 @@ func (c *cli) awaitConnections(cmd *cobra.Command, node string) error {
 			return failure{errors.New("interrupted; the node is drained, and may still have connections")}
 		}
 	}
-}
-
-// lingeringOn sums a node's lingering over all VIPs.
-func lingeringOn(s *api.Status, node string) (all api.Lingering) {
-	for _, v := range s.VIPs {
-		for _, l := range v.Lingering {
-			if l.Node == node {
-				all.Connections, all.Linger = all.Connections+l.Connections, max(all.Linger, l.Linger)
-			}
-		}
-	}
-	return all
 }

@@ -12,6 +12,7 @@ import (
 
 	"github.com/vipd-project/vipd/internal/api"
 	"github.com/vipd-project/vipd/internal/ctl/show"
+	"github.com/vipd-project/vipd/internal/sys/wake"
 )
 
 const waitInterval = 100 * time.Millisecond
@@ -84,9 +85,7 @@ func (c *cli) awaitReady(ctx context.Context) (*api.Status, error) {
 		if limited.Err() == nil || last == nil || time.Since(asked) > time.Second {
 			last = err
 		}
-		select {
-		case <-time.After(waitInterval):
-		case <-limited.Done():
+		if !wake.Sleep(limited, waitInterval) {
 			if ctx.Err() != nil {
 				return nil, errors.New("interrupted")
 			}
