@@ -120,3 +120,16 @@ func TestARecoveryDoesNotDisturbAHoldByTheReferee(t *testing.T) {
 		}
 	}
 }
+
+// The holder may still owe the standby a promise, and then takes the VIP afresh.
+func TestARecoveryBesideALiveStandbyCostsLittle(t *testing.T) {
+	tellPair(t, func(s story, holder, _ *node) {
+		s.etcd.save()
+		s.etcd.stopFor(time.Hour)
+		s.run(ttl)
+		s.recoverAlone(holder)
+		s.expect(2*ttl, 0, 2*failover)
+		s.expectCaughtUp()
+		s.expectNoExcuse()
+	})
+}

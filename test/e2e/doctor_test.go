@@ -95,3 +95,39 @@ ca_file = %q
 	waitBarred(n, "web", "lb2", "down")
 	expectCtl(t, n, 1, "status", "web is not served")
 }
+
+func TestDoctorFaultsAnEtcdOfOneOnAVIPNode(t *testing.T) {
+	t.Parallel()
+	const web = calmTimers + "[vip.web]\naddresses = [\"192.0.2.100\"]\n"
+	for name, options := range map[string]lab.ClusterOptions{"embedded": {Embedded: 1}, "external": {}} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			options.Nodes, options.Config = 2, web
+			c := lab.NewCluster(t, options)
+			host, others := c.Nodes[0], `["lb2"]`
+			if c.Etcd != nil {
+				host, others = c.Etcd.Members[0].Node(c.TOML(web)), `["lb1", "lb2"]`
+				c.Nodes = append(c.Nodes, host)
+			}
+			c.Up()
+			for _, n := range c.Nodes {
+				waitFinding(t, n, "etcd-on-vip-node", "only member is on "+host.Name)
+			}
+
+			t.Log("its fix ends it")
+			for _, n := range c.Nodes {
+				n.Configure(c.TOML(web + "nodes = " + others))
+				n.MustCtl("reload", "--force")
+			}
+			for _, n := range c.Nodes {
+				lab.Eventually(t, "the finding to end", func() error {
+					findings := ctlJSON[api.Diagnosis](t, n, "doctor").Findings
+					if slices.ContainsFunc(findings, func(f diag.Warning) bool { return f.Code == diag.EtcdOnVIPNode }) {
+						return fmt.Errorf("%+v", findings)
+					}
+					return nil
+				})
+			}
+		})
+	}
+}

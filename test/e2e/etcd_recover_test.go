@@ -102,6 +102,7 @@ func TestOneOfTwoMachinesRecovers(t *testing.T) {
 	lost := holder.WaitVIP("web", "its term", func(v api.VIP) bool { return v.Term > 0 }).Term
 	holder.PowerOff()
 	p.alone(survivor)
+	p.watch.Reset()
 	survivor.MustCtl("etcd", "recover", "--force")
 	survivor.WaitVIP("web", "the seat", func(v api.VIP) bool {
 		return v.Served && v.Holder == survivor.Name && v.Term > lost && v.From == holder.Name
@@ -111,6 +112,7 @@ func TestOneOfTwoMachinesRecovers(t *testing.T) {
 	survivor.MustCtl("etcd", "add", holder.Name)
 	survivor.MustCtl("vip", "add", "added", "--address", lab.NetA.IP4(101).String())
 	p.whole()
+	p.watch.ExpectUndisturbed()
 	awaitEtcdMembers(t, survivor, "lb1 lb2")
 	survivor.WaitStatus("two votes", func(s *api.Status) error {
 		if s.Etcd.Members != 2 {

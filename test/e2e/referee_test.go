@@ -53,6 +53,13 @@ func (p *twoMachines) alone(n *lab.Node) {
 	expectCtl(p.t, n, 0, "status", "only the referee vouches for web")
 }
 
+func noWarnings(s *api.Status) error {
+	if len(s.Warnings) > 0 {
+		return fmt.Errorf("it warns %+v", s.Warnings)
+	}
+	return nil
+}
+
 func TestEitherOfTwoMachinesCanFail(t *testing.T) {
 	t.Parallel()
 	nothing := func() {}
@@ -170,12 +177,7 @@ func TestTwoThatReachTheRefereeAndNotEachOther(t *testing.T) {
 	heal := p.Isolate(first.Eth0(), second.Eth0())
 	second.WaitWarning(diag.ClaimsUnheard)
 	heal()
-	second.WaitStatus("no warning", func(s *api.Status) error {
-		if len(s.Warnings) > 0 {
-			return fmt.Errorf("it warns %+v", s.Warnings)
-		}
-		return nil
-	})
+	second.WaitStatus("no warning", noWarnings)
 
 	t.Log("while the VIP's link is whole, a cut between them changes nothing")
 	mend := p.Isolate(first.Links()[1], second.Links()[1])

@@ -30,8 +30,8 @@ func remedies(t *testing.T) map[string][]string {
 	sections := map[string][]string{}
 	var heading string
 	for paragraph := range strings.SplitSeq(strings.TrimRight(string(page), "\n"), "\n\n") {
-		if title, ok := strings.CutPrefix(paragraph, "## "); ok {
-			heading = title
+		if strings.HasPrefix(paragraph, "##") {
+			heading = strings.TrimLeft(paragraph, "# ")
 		} else if strings.HasPrefix(paragraph, "    ") {
 			sections[heading] = append(sections[heading], paragraph)
 		}

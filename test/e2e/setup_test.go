@@ -54,20 +54,26 @@ func TestInitLeadsToAServedVIP(t *testing.T) {
 	c := lab.NewCluster(t, lab.ClusterOptions{Embedded: 3})
 	c.Client.Run(lab.Binary(t, "vipd"), "init", "--config", "vipd.toml",
 		"--address", "192.0.2.100", "--member", "lb1=192.0.2.1,lb2=192.0.2.2,lb3=192.0.2.3")
-	written := func(name string) string {
-		data, err := os.ReadFile(c.Client.Path(name))
-		if err != nil {
-			t.Fatal(err)
-		}
-		return string(data)
-	}
 	for _, n := range c.Nodes {
-		n.Configure(written("vipd.toml"))
-		n.WriteFile("secret", written("secret"))
+		n.Configure(hostFile(t, c.Client, "vipd.toml"))
+		n.WriteFile("secret", hostFile(t, c.Client, "secret"))
 	}
 	w := c.Client.Watch(lab.NetA.IP4(100))
 	c.Up()
 	w.WaitHolder()
+}
+
+func TestInitLeadsToAPairThatFailsOver(t *testing.T) {
+	p := newTwoMachines(t, lab.NetA.IP4(100), "", lab.ClusterOptions{Embedded: 2})
+	p.Client.Run(lab.Binary(t, "vipd"), "init", "--config", "vipd.toml", "--vip", "web",
+		"--address", "192.0.2.100", "--member", "lb1=192.0.2.1,lb2=192.0.2.2", "--referee", "gateway")
+	for _, n := range p.Nodes {
+		n.Configure(hostFile(t, p.Client, "vipd.toml"))
+		n.WriteFile("secret", hostFile(t, p.Client, "secret"))
+	}
+	holder, standby := p.whole()
+	holder.PowerOff()
+	p.alone(standby)
 }
 
 // lb1 and lb2 ran keepalived; lb3 is the third vote, and must never hold.
