@@ -1,6 +1,7 @@
 package elect
 
 import (
+	"net/netip"
 	"slices"
 
 	"github.com/vipd-project/vipd/internal/record"
@@ -85,7 +86,10 @@ func (m *Machine) reviewTaken(v *vip) {
 				l.base += v.seat.Revision
 			}
 		}
-	case m.seated(v) && v.seat.Referee != "" && v.seat.Revision >= l.base:
+	case m.seated(v) && v.seat.Referee != "" && v.seat.Revision >= l.base && !slices.ContainsFunc(v.addresses, m.unclaimed):
 		l.taken, v.accepted = 0, true
 	}
 }
+
+// unclaimed reports an address that no seat covers yet. A new seat gets its claims with its second write.
+func (m *Machine) unclaimed(addr netip.Addr) bool { return m.view.Claims[addr.WithZone("")] == nil }

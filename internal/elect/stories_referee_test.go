@@ -186,3 +186,14 @@ func TestASurvivorKeepsItsVIPThroughAChangeOfFailover(t *testing.T) {
 		}
 	})
 }
+
+func TestANewPairFormsUnderTheNodeThatStartedFirst(t *testing.T) {
+	tellPair(t, func(s story, first, second *node) {
+		first.powerOff()
+		second.powerOff()
+		s.etcd.restore(true)
+		first.start()
+		s.run(ttl)
+		s.expectCaughtUp()
+	})
+}
