@@ -247,7 +247,7 @@ func TestLinksNoneOfTheDaemon(t *testing.T) {
 			own = append(own, name)
 		}
 	}
-	if diff := cmp.Diff([]string{"api", "ctl", "ctl/show", "diag", "sys/paths", "sys/printable", "sys/version", "sys/wake"}, own, cmpopts.SortSlices(strings.Compare)); diff != "" {
+	if diff := cmp.Diff([]string{"api", "ctl", "ctl/show", "diag", "sys/paths", "sys/printable", "sys/statefile", "sys/version", "sys/wake"}, own, cmpopts.SortSlices(strings.Compare)); diff != "" {
 		t.Error(diff)
 	}
 }
