@@ -21,6 +21,7 @@ func VIPs(c *elect.Cluster) []api.VIP { return describeVIPs(c, c.Hindrances()) }
 func describeVIPs(c *elect.Cluster, hindrances elect.Hindrances) []api.VIP {
 	rules, nodes, claimed := c.AllRules(), c.NodeNames(), claims(c)
 	successors := c.Successors(rules)
+	dead := slices.DeleteFunc(slices.Clone(nodes), func(node string) bool { return !hindrances.Silent(node) || !fellSilent(c, node) })
 	vips := make([]api.VIP, len(rules))
 	for i, rule := range rules {
 		v := &vips[i]
@@ -39,7 +40,7 @@ func describeVIPs(c *elect.Cluster, hindrances elect.Hindrances) []api.VIP {
 		}
 		for _, node := range nodes {
 			candidate := candidacy(c, v, rule, node)
-			if candidate.Fit && node != v.Holder && hindrances.Silent(node) {
+			if candidate.Fit && node != v.Holder && slices.Contains(dead, node) {
 				candidate.Fit, candidate.Reason = false, *hindrances.Of(node, v.Name)
 			}
 			v.Candidates = append(v.Candidates, candidate)
