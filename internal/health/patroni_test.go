@@ -3,6 +3,11 @@ package health
 import (
 	"cmp"
 	"errors"
+	"io"
+	"net/http"
+	"net/http/httptest"
+	"net/netip"
+	"net/url"
 	"strings"
 	"testing"
 	"time"
@@ -69,6 +74,22 @@ func TestPatroniVerdicts(t *testing.T) {
 		if got := strings.Join(got, " "); got != story.want {
 			t.Errorf("%s hears %s:\n got %s\nwant %s", story.role, story.hears, got, story.want)
 		}
+	}
+}
+
+func TestPatroniAsksEachServer(t *testing.T) {
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.RequestURI == "/replica?lag=4096" {
+			_, _ = io.WriteString(w, patroniSays["standby-200"].body)
+		}
+	}))
+	defer server.Close()
+	spec := Spec{
+		Check:  &config.Check{Kind: config.CheckPatroni, URL: &url.URL{Scheme: "http"}, Role: config.RoleReplica, MaxLag: 4096},
+		Server: netip.MustParseAddrPort(server.Listener.Addr().String()),
+	}
+	if err := newProbe(spec, new(rootCache))(t.Context()); err != nil {
+		t.Error(err)
 	}
 }
 

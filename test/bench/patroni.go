@@ -18,7 +18,7 @@ func init() {
 	})
 }
 
-// promoted matches PostgreSQL's line for it, which the lab has begin with the time.
+// promoted matches PostgreSQL's line for it, and the line's time. Writes work a few milliseconds sooner.
 var promoted = regexp.MustCompile(`(?m)^(\d+)\.(\d{3}) LOG:  database system is ready to accept connections`)
 
 func switchPatroni(t lab.TB) {
