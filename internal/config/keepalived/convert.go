@@ -19,7 +19,10 @@ type converter struct {
 	globals       *statement
 	trackable     map[string]map[string]*statement // the definitions, by the keyword that tracks them and by name
 	vmacs         map[string]vmac                  // by the link's name
-	made          map[string]bool                  // the paths of the tables and of the scripts so far, and the identities of the VIPs
+	ownMACs       map[*statement]string            // of the instances that have use_vmac
+	tablePaths    map[string]bool
+	identities    map[string]bool // of the VIPs
+	scriptsRead   map[string]bool
 	vips          []*vip
 	owners        map[netip.Addr]*vip
 	listened      int // addresses and ports of virtual servers so far
@@ -30,7 +33,8 @@ type converter struct {
 func convert(n *node, files fileSystem, shared *catalog, found notes) error {
 	c := &converter{
 		node: n, files: files, notes: found, shared: shared, globals: &statement{},
-		vmacs: map[string]vmac{}, made: map[string]bool{}, owners: map[netip.Addr]*vip{}, rules: map[bool]int{},
+		vmacs: map[string]vmac{}, ownMACs: map[*statement]string{}, owners: map[netip.Addr]*vip{}, rules: map[bool]int{},
+		tablePaths: map[string]bool{}, identities: map[string]bool{}, scriptsRead: map[string]bool{},
 	}
 	for _, defs := range n.root.all("global_defs") {
 		c.globals.block = append(c.globals.block, defs.block...)
@@ -112,10 +116,10 @@ func (c *converter) belong(t *table, blocks ...*statement) {
 // newTable starts the table at path, or returns nil if the node has it already.
 func (c *converter) newTable(at place, section, name string) *table {
 	t := &table{place: at, section: section, name: name}
-	if c.made[t.path()] {
+	if c.tablePaths[t.path()] {
 		return nil
 	}
-	c.made[t.path()] = true
+	c.tablePaths[t.path()] = true
 	c.tables = append(c.tables, t)
 	return t
 }

@@ -63,12 +63,12 @@ func (c *converter) loseControl(s *statement) {
 func (c *converter) scriptText(s *statement, program string) (text string, found bool) {
 	for _, name := range []string{strings.TrimPrefix(program, "/etc/keepalived/"), path.Base(program)} {
 		file := filepath.Join(filepath.Dir(s.file), name)
-		if c.made["script "+file] {
+		if c.scriptsRead[file] {
 			return "", true
 		}
 		if len(c.files.glob(globEscaper.Replace(file))) == 1 {
 			if data, err := c.files.read(file); err == nil {
-				c.made["script "+file] = true
+				c.scriptsRead[file] = true
 				data, _, _ = bytes.Cut(data[:min(len(data), 1<<16)], []byte{0}) // a binary has no lines
 				return string(data), true
 			}

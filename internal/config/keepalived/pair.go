@@ -11,9 +11,7 @@ import (
 // pairUp gives a referee to the VIPs of two nodes, which then need no third machine. It
 // returns the [etcd] table's keys, or "" if the nodes are no such pair.
 func pairUp(doc *document, nodes []*node) string {
-	lacking := func(t *table) bool {
-		return t.section == "vip" && !t.dropped && (t.get("addresses") == nil || len(rank(nodes, t.name)) != 2)
-	}
+	lacking := func(t *table) bool { return t.get("addresses") == nil || len(rank(nodes, t.name)) != 2 }
 	vips := slices.DeleteFunc(slices.Clone(doc.tables), func(t *table) bool { return t.section != "vip" || t.dropped })
 	if len(nodes) != 2 || len(vips) == 0 || len(vips) > config.MaxRefereed || slices.ContainsFunc(vips, lacking) {
 		return ""

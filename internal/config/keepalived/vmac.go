@@ -59,7 +59,7 @@ func (c *converter) findMACLinks(instances []*statement) {
 	for _, instance := range instances {
 		if s := instance.last("use_vmac"); s != nil {
 			v := c.vmacOf(instance, s)
-			c.vmacs[v.link] = v
+			c.vmacs[v.link], c.ownMACs[instance] = v, v.mac
 			c.notes.note(s.place, "vipd calls its link %s; change any firewall rule or script that names %s", v.ours(), v.link)
 		}
 	}
@@ -70,8 +70,8 @@ func (c *converter) realLink(name string) string { return cmp.Or(c.vmacs[name].p
 
 // macOf returns the virtual MAC of an instance's address that names dev, or "".
 func (c *converter) macOf(instance *statement, dev string) string {
-	if s := instance.last("use_vmac"); s != nil && (dev == "" || dev == c.linkOf(instance)) {
-		return c.vmacOf(instance, s).mac
+	if mac, ok := c.ownMACs[instance]; ok && (dev == "" || dev == c.linkOf(instance)) {
+		return mac
 	}
 	return c.vmacs[dev].mac
 }

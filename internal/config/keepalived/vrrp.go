@@ -65,10 +65,10 @@ func (c *converter) convertVIP(v *vip) {
 	for _, a := range v.addresses {
 		v.name, identity = cmp.Or(v.name, c.shared.vipOf[a.addr]), v.addresses[0].text
 	}
-	if c.made["vip "+identity] {
+	if c.identities[identity] {
 		identity += " " + head.arg(0)
 	}
-	if c.made["vip "+identity] = true; v.name == "" {
+	if c.identities[identity] = true; v.name == "" {
 		v.name = c.shared.name("vip", identity, head.arg(0))
 	}
 	t := c.newTable(head.place, "vip", v.name)
