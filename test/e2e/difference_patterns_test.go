@@ -328,5 +328,109 @@ vrrp_instance V6 {
 		{starts("lb2"), "lb1", "lb2 backup"},
 		{sickens("lb1"), "lb1", ""},                         // the script is ignored
 		{losesEth1("lb1"), "lb2", "lb1 backup; lb2 master"}, // the link's weight is not, whatever keepalived logs
+		{losesEth1("lb2"), "lb1", "lb1 master; lb2 backup"}, // and it is no fault, so the better of the two holds
+	},
+}, {
+	name: "a weight on a sync group itself",
+	conf: `
+vrrp_script proxy {
+    script "./healthy"
+    weight -60
+}
+vrrp_sync_group BOTH {
+    group {
+        V4
+        V6
+    }
+    track_script {
+        proxy
+    }
+    $TELL_EACH
+}
+vrrp_instance V4 {
+    $USUAL
+    $ADDRESS
+    @lb1 priority 150
+}
+vrrp_instance V6 {
+    $USUAL
+    virtual_router_id 52
+    @lb1 priority 150
+    virtual_ipaddress {
+        2001:db8::100/64
+    }
+}`,
+	steps: []step{
+		{starts("lb1"), "lb1", "lb1 backup; lb1 master"},
+		{starts("lb2"), "lb1", "lb2 backup"},
+		{sickens("lb1"), "lb2", "lb1 backup; lb2 master"},
+		{sickens("lb2"), "lb1", "lb1 master; lb2 backup"},
+	},
+}, {
+	name: "a check that stops keepalived",
+	conf: `
+vrrp_script proxy {
+    script "./stopper"
+    weight 2
+}
+vrrp_instance WEB {
+    $USUAL
+    $ADDRESS
+    @lb1 priority 150
+    track_script {
+        proxy
+    }
+    $TELL_EACH
+}`,
+	steps: []step{
+		{starts("lb1"), "lb1", "lb1 backup; lb1 master"},
+		{starts("lb2"), "lb1", "lb2 backup"},
+		{sickens("lb1"), "lb2", "lb1 stop; lb2 master"},
+		{recovers("lb1"), "lb2", ""},
+		{isBroughtBack("lb1"), "lb1", "lb1 backup; lb1 master; lb2 backup"},
+	},
+}, {
+	name: "mail",
+	conf: `
+global_defs {
+    smtp_server 192.0.2.254 2525
+    notification_email {
+        ops@example.org
+        night@example.org
+    }
+    @lb1 notification_email_from lb@example.org
+    @lb1 smtp_helo_name lb.example.org
+    @lb1 router_id East
+}
+vrrp_script proxy {
+    script "./healthy"
+}
+vrrp_sync_group ALL {
+    group {
+        WEB
+    }
+    @lb2 smtp_alert
+}
+vrrp_instance WEB {
+    $USUAL
+    $ADDRESS
+    @lb1 priority 150
+    @lb1 smtp_alert
+    track_script {
+        proxy
+    }
+}`,
+	steps: []step{
+		{starts("lb1"), "lb1", lb1Mails + "Entering BACKUP state|=> VRRP Instance is no longer owning VRRP VIPs <=; " +
+			lb1Mails + "Entering MASTER state|=> VRRP Instance is now owning VRRP VIPs <="},
+		{starts("lb2"), "lb1", lb2Mails + "Entering BACKUP state|=> All VRRP group instances are now in BACKUP state <="},
+		{sickens("lb1"), "lb2", lb1Mails + "Entering FAULT state|=> VRRP Instance is no longer owning VRRP VIPs <=; " +
+			lb2Mails + "Entering MASTER state|=> All VRRP group instances are now in MASTER state <="},
+		{stops("lb1"), "lb2", ""},
 	},
 }}
+
+const (
+	lb1Mails = "lb1 lb.example.org|<lb@example.org>|<ops@example.org>|<night@example.org>|lb@example.org|ops@example.org, night@example.org|[East] VRRP Instance WEB - "
+	lb2Mails = "lb2 HOST|<root@HOST>|<ops@example.org>|<night@example.org>|root@HOST|ops@example.org, night@example.org|[HOST] VRRP Group ALL - "
+)

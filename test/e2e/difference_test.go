@@ -44,7 +44,7 @@ type step struct {
 	action
 	// holders has a word for each address from 192.0.2.100 on: a node, or "nobody".
 	holders string
-	// calls are the new calls of ./tell, as in "lb1 its arguments; lb2 others". keepalived
+	// calls are the new mails and calls of ./tell, as in "lb1 its arguments; lb2 others". keepalived
 	// runs scripts side by side, so their order within a step does not count.
 	calls string
 }
@@ -79,7 +79,12 @@ func newPair(t *testing.T, pat pattern, program string) *pair {
 		inside.Attach(n.Host, i+1)
 		n.WriteFile("tell", logsArguments)
 		n.WriteFile("healthy", "#!/bin/sh\n! test -e sick && test ${1:-"+n.Name+"} = "+n.Name+"\n") // any argument must be its own name
+		n.WriteFile("stopper", "#!/bin/sh\nPATH=.:$PATH\n./healthy || systemctl stop keepalived\n")
+		n.WriteFile("systemctl", "#!/bin/sh\nkill $(cat pid)\n")
 		n.WriteFile("keepalived.conf", conventions+strings.ReplaceAll(p.conf, "SERVICE", p.serviceName()))
+	}
+	if strings.Contains(p.conf, "smtp_server") {
+		p.takeMail()
 	}
 	if program == "vipd" {
 		p.ImportKeepalived(p.Nodes...)
@@ -191,6 +196,17 @@ func recovers(name string) action {
 	return onNode("recovers", name, func(p *pair, n *lab.Node) {
 		if err := os.Remove(n.Path("sick")); err != nil {
 			p.t.Fatal(err)
+		}
+	})
+}
+
+// isBroughtBack is what an operator does for a node whose check has stopped keepalived.
+func isBroughtBack(name string) action {
+	return onNode("is brought back", name, func(p *pair, n *lab.Node) {
+		if p.program == "keepalived" {
+			starts(name).do(p)
+		} else {
+			n.Run("rm", "gave-up")
 		}
 	})
 }

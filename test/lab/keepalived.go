@@ -7,12 +7,12 @@ import (
 	"strings"
 )
 
-// StartKeepalived runs keepalived's VRRP on the file keepalived.conf in Dir. Its @ conditions go by the host's name.
+// StartKeepalived runs keepalived on the file keepalived.conf in Dir. Its @ conditions go by the host's name.
 func (h *Host) StartKeepalived() *Process {
 	h.lab.t.Helper()
-	_ = errors.Join(os.Remove(h.Path("pid")), os.Remove(h.Path("vrrp.pid"))) // left by a power loss
-	return h.Start("keepalived", "--vrrp", "--dont-fork", "--dont-respawn", "--log-console", "--no-syslog",
-		"--config-id", h.Name, "--use-file", h.Path("keepalived.conf"), "--pid", h.Path("pid"), "--vrrp_pid", h.Path("vrrp.pid"))
+	_ = errors.Join(os.Remove(h.Path("pid")), os.Remove(h.Path("vrrp.pid")), os.Remove(h.Path("checkers.pid"))) // left by a power loss
+	return h.Start("keepalived", "--dont-fork", "--dont-respawn", "--log-console", "--no-syslog",
+		"--config-id", h.Name, "--use-file", h.Path("keepalived.conf"), "--pid", h.Path("pid"), "--vrrp_pid", h.Path("vrrp.pid"), "--checkers_pid", h.Path("checkers.pid"))
 }
 
 // ImportKeepalived gives every node the import of the keepalived.conf that each of from has, which must lose nothing.
@@ -36,5 +36,6 @@ func (c *Cluster) FillIn(imported string) string {
 	}
 	// With an etcd of its own, a pair needs no referee.
 	imported = regexp.MustCompile(`(?m)^(referee|members|secret_file) = .*\n`).ReplaceAllString(imported, "")
+	imported = strings.ReplaceAll(imported, "/run/vipd/", "") // a node's runtime directory is its Dir
 	return strings.Replace(imported, "\n[etcd]\n", c.TOML(""), 1)
 }

@@ -21,8 +21,9 @@ type converter struct {
 	vmacs         map[string]vmac                  // by the link's name
 	ownMACs       map[*statement]string            // of the instances that have use_vmac
 	tablePaths    map[string]bool
-	identities    map[string]bool // of the VIPs
-	scriptsRead   map[string]bool
+	identities    map[string]bool       // of the VIPs
+	scripts       map[string]scriptCopy // by the path of the copy
+	givesUp       place                 // a check that stops keepalived
 	vips          []*vip
 	owners        map[netip.Addr]*vip
 	listened      int // addresses and ports of virtual servers so far
@@ -34,7 +35,7 @@ func convert(n *node, files fileSystem, shared *catalog, found notes) error {
 	c := &converter{
 		node: n, files: files, notes: found, shared: shared, globals: &statement{},
 		vmacs: map[string]vmac{}, ownMACs: map[*statement]string{}, owners: map[netip.Addr]*vip{}, rules: map[bool]int{},
-		tablePaths: map[string]bool{}, identities: map[string]bool{}, scriptsRead: map[string]bool{},
+		tablePaths: map[string]bool{}, identities: map[string]bool{}, scripts: map[string]scriptCopy{},
 	}
 	for _, defs := range n.root.all("global_defs") {
 		c.globals.block = append(c.globals.block, defs.block...)
@@ -50,13 +51,14 @@ func convert(n *node, files fileSystem, shared *catalog, found notes) error {
 		}
 	}
 	c.convertVRRP()
+	c.requireNotGivenUp()
 	if len(c.owners) > config.MaxAddresses {
 		return fmt.Errorf("%s: there are %d addresses, and vipd's limit is %d", n.root.file, len(c.owners), config.MaxAddresses)
 	}
 	if err := c.convertLVS(); err != nil {
 		return err
 	}
-	c.noteMail()
+	c.noteServerMail()
 	c.noteUnused(n.root)
 	return nil
 }
@@ -130,14 +132,14 @@ type catalog struct {
 	taken  map[string]int    // by section and name
 	vipOf  map[netip.Addr]string
 	homes  map[place]string // the path of the table that each line went into
-	unread place            // the first check whose script has no copy
+	unread map[string]bool  // the scripts that have been reported for having no copy
 	root   privilegeHint
 }
 
 func newCatalog() *catalog {
 	return &catalog{
 		names: map[string]string{}, taken: map[string]int{}, vipOf: map[netip.Addr]string{},
-		homes: map[place]string{},
+		homes: map[place]string{}, unread: map[string]bool{},
 	}
 }
 

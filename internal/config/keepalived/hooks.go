@@ -26,6 +26,7 @@ type call struct {
 	args []string
 	// priority is the instance's, before weights, if the script gets that as its last argument.
 	priority int
+	line     string // for a shell, in place of args
 }
 
 func (c *converter) readHooks(v *vip, r *role) {
@@ -44,7 +45,10 @@ func (c *converter) readHooks(v *vip, r *role) {
 				if block == v.group {
 					args = append(args, "0")
 				}
-				r.hooks[tr.key] = append(r.hooks[tr.key], call{general.place, args, priority})
+				r.hooks[tr.key] = append(r.hooks[tr.key], call{place: general.place, args: args, priority: priority})
+			}
+			if mail, ok := c.mailAbout(block, tr.state); ok { // first, so that the hook has a script's exit status
+				r.hooks[tr.key] = slices.Insert(r.hooks[tr.key], 0, mail)
 			}
 		}
 	}
@@ -75,7 +79,7 @@ func (c *converter) readCall(s *statement) call {
 func writeHooks(t *table, nodes []candidate, wanted []string) {
 	hooked := false
 	for _, tr := range transitions {
-		i := slices.IndexFunc(nodes, func(n candidate) bool { return len(n.hooks[tr.key]) > 0 })
+		i := slices.IndexFunc(nodes, func(n candidate) bool { return len(n.callsAt(tr.key)) > 0 })
 		if i < 0 {
 			continue
 		}
@@ -91,7 +95,7 @@ func writeHooks(t *table, nodes []candidate, wanted []string) {
 		} else if plain == nil {
 			plain = []string{"sh", "-c", lines[0]}
 		}
-		t.set(nodes[i].hooks[tr.key][0].place, tr.key, config.QuoteList(plain))
+		t.set(nodes[i].callsAt(tr.key)[0].place, tr.key, config.QuoteList(plain))
 		hooked = true
 	}
 	if hooked {
@@ -99,10 +103,32 @@ func writeHooks(t *table, nodes []candidate, wanted []string) {
 	}
 }
 
+// callsAt returns all that a hook may run.
+func (r *role) callsAt(key string) []call {
+	if key == "on_fault" && r.gaveUp != "" {
+		return slices.Concat(r.hooks[key], r.hooks["on_stop"])
+	}
+	return r.hooks[key]
+}
+
 // hookLine returns a node's scripts for one hook as a line for sh, and as arguments if they need no shell.
 func (r *role) hookLine(key string, wanted []string) (line string, plain []string) {
+	line, plain = r.callLine(r.hooks[key], wanted)
+	if key == "on_fault" && r.gaveUp != "" { // giving up is a fault to vipd, and was a stop
+		if stop, _ := r.callLine(r.hooks["on_stop"], wanted); stop != line {
+			return fmt.Sprintf(`case " $VIPD_FAILING " in *" %s "*) %s;; *) %s;; esac`, r.gaveUp, stop, line), nil
+		}
+	}
+	return line, plain
+}
+
+func (r *role) callLine(calls []call, wanted []string) (line string, plain []string) {
 	var steps []string
-	for _, c := range r.hooks[key] {
+	for _, c := range calls {
+		if c.line != "" {
+			plain, steps = nil, append(steps, c.line)
+			continue
+		}
 		if plain = c.args; c.priority > 0 {
 			plain = append(slices.Clone(plain), strconv.Itoa(r.effective(c.priority, 0)))
 		}

@@ -1,7 +1,6 @@
 package keepalived
 
 import (
-	"bytes"
 	"path"
 	"path/filepath"
 	"regexp"
@@ -11,8 +10,8 @@ import (
 
 // A script's text can show that it will not work under vipd. These patterns find the common cases, not all.
 
-// inCode matches the start of a line up to a word that is in no comment or quotes.
-const inCode = `(?m)^(?:[^#\n"']|"[^"\n]*"|'[^'\n]*')*?\b`
+// code matches the start of a line up to a point that is in no comment or quotes.
+const code = `(?:[^#\n"']|"[^"\n]*"|'[^'\n]*')*?`
 
 var (
 	// hidden matches the paths that the packaged unit does not see.
@@ -22,24 +21,50 @@ var (
 		`systemctl +(?:-\S+ +)*(?:start|stop|restart|reload|try-restart|reload-or-restart|kill)|(?:service +|init\.d/)\S+ +(?:start|stop|restart|reload)|` +
 		`(?:sudo|su|mount|umount|docker|podman|ip6?tables|ipvsadm|drbdadm|modprobe) |conntrackd\b|sysctl +-w|(?:killall|kill|pkill) +-0)`)
 	// controlling matches commands that stop keepalived, or ask whether it runs.
-	controlling = regexp.MustCompile(inCode + `(?:(?:systemctl|service|supervisorctl|docker|killall|pkill|kill|pidof|pgrep) [^\n#;&|>]*\b|init\.d/)` +
+	controlling = regexp.MustCompile(`(?m)^` + code + `\b(?:(?:systemctl|service|supervisorctl|docker|killall|pkill|kill|pidof|pgrep) [^\n#;&|>]*\b|init\.d/)` +
 		`keepalived(?:\.service|\.pid)?(?:$|[^\w/.-])`)
+	forShell    = regexp.MustCompile(`^#! *(/usr)?/bin/(env +)?(ba)?sh *$`)
 	linkLike    = regexp.MustCompile(`[\w.-]+`)
 	scriptLike  = regexp.MustCompile(`^\S+\.(sh|bash|py|pl)$`)
 	systemPaths = []string{".", "/bin", "/sbin", "/usr/bin", "/usr/sbin"}
 )
 
-// inspect looks at a command that keepalived runs as user, and at the scripts in it that lie beside the file.
-func (c *converter) inspect(s *statement, args []string, user string) {
+// A scriptCopy is what the copy of a script says of how to run it.
+type scriptCopy struct {
+	shell string   // sh or bash, if it is plainly for one of them
+	bare  bool     // it has no #! line
+	stops []string // its commands that stop keepalived
+}
+
+// inspect looks at a command that keepalived runs as user, and at the scripts in it that
+// lie beside the file. It returns the command as vipd is to run it.
+func (c *converter) inspect(s *statement, args []string, user string) (ours []string) {
+	ours = args
 	texts := []string{strings.Join(args, " ")}
 	for i, arg := range args {
-		if !scriptLike.MatchString(arg) && (i > 0 || slices.Contains(systemPaths, path.Dir(arg))) {
+		installed := slices.Contains(systemPaths, path.Dir(arg)) && !strings.HasPrefix(arg, "./")
+		if !scriptLike.MatchString(arg) && (i > 0 || installed) {
 			continue
 		}
-		script, found := c.scriptText(s, arg)
-		if texts = append(texts, script); !found && s.keyword() == "script" && c.shared.unread == (place{}) {
-			c.shared.unread = s.place
-			c.notes.note(s.place, "a check that fails over by stopping keepalived will do so no more; to have %s and the others read for that, copy them beside this file", arg)
+		own, text, found := c.readScript(s, arg)
+		if texts = append(texts, text); !found && !c.shared.unread[arg] {
+			c.shared.unread[arg] = true
+			c.notes.note(s.place, "%s was not read, and would no longer work if it stops keepalived or has no #! line; copy it beside this file and import again", arg)
+		}
+		if i == 0 && own.bare {
+			c.notes.lose(s.place, "%s has no #! line, so keepalived runs it only if built with libmagic, and Debian's is not; the output gives it to %s: see that it works", arg, own.shell)
+			ours = append([]string{own.shell}, args...)
+		}
+		if i == 1 && slices.Contains([]string{"sh", "bash"}, path.Base(args[0])) {
+			own.shell = path.Base(args[0])
+		} else if i > 0 {
+			own.shell = ""
+		}
+		if len(own.stops) > 0 && (own.shell == "" || s.keyword() != "script") {
+			c.loseControl(s)
+		} else if len(own.stops) > 0 {
+			c.notes.note(s.place, "where this script stops keepalived, the node will give up its VIPs until you remove %s or restart vipd", gaveUpFile)
+			ours, c.givesUp = own.givingUp(args[i:]), s.place
 		}
 	}
 	text := strings.Join(texts, "\n")
@@ -52,29 +77,44 @@ func (c *converter) inspect(s *statement, args []string, user string) {
 		}
 	}
 	c.notePrivileges(s, args, text, user)
+	return ours
 }
 
 func (c *converter) loseControl(s *statement) {
 	c.notes.lose(s.place, "this script stops or looks for keepalived, which will be gone; to give up the VIP, a check in its require must exit 1")
 }
 
-// scriptText returns the copy of a script, which is under its path from /etc/keepalived or its bare name.
-// The text is given only once for each node, since thousands of lines may name it.
-func (c *converter) scriptText(s *statement, program string) (text string, found bool) {
+// readScript reads the copy of a script, which is under its path from /etc/keepalived or its bare name.
+// The text lacks the stops, and is given only once for each node, since thousands of lines may name it.
+func (c *converter) readScript(s *statement, program string) (own scriptCopy, text string, found bool) {
 	for _, name := range []string{strings.TrimPrefix(program, "/etc/keepalived/"), path.Base(program)} {
 		file := filepath.Join(filepath.Dir(s.file), name)
-		if c.scriptsRead[file] {
-			return "", true
+		if known, ok := c.scripts[file]; ok {
+			return known, "", true
 		}
-		if len(c.files.glob(globEscaper.Replace(file))) == 1 {
-			if data, err := c.files.read(file); err == nil {
-				c.scriptsRead[file] = true
-				data, _, _ = bytes.Cut(data[:min(len(data), 1<<16)], []byte{0}) // a binary has no lines
-				return string(data), true
-			}
+		if len(c.files.glob(globEscaper.Replace(file))) != 1 {
+			continue
+		}
+		if data, err := c.files.read(file); err == nil {
+			c.scripts[file], text = parseScript(string(data[:min(len(data), 1<<16)]))
+			return c.scripts[file], text, true
 		}
 	}
-	return "", false
+	return scriptCopy{}, "", false
+}
+
+func parseScript(text string) (s scriptCopy, rest string) {
+	if strings.Contains(text, "\x00") { // a binary
+		return scriptCopy{}, ""
+	}
+	first, _, _ := strings.Cut(text, "\n")
+	if s.bare = !strings.HasPrefix(first, "#!"); s.bare || forShell.MatchString(first) {
+		if s.shell = "sh"; strings.Contains(first, "bash") {
+			s.shell = "bash"
+		}
+	}
+	s.stops, rest = cutStops(strings.ReplaceAll(text, "\\\n", " "))
+	return s, rest
 }
 
 // A privilegeHint is the one line that an import says about root: on the script that most plainly needs it.

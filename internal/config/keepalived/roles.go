@@ -18,6 +18,7 @@ type role struct {
 	members []standing // of each instance; standing is the first's
 	weights []weight
 	hooks   map[string][]call // by vipd's key
+	gaveUp  string            // the check that fails where keepalived would have been stopped, if any
 }
 
 // A standing is what an instance says of the election.

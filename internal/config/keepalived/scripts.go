@@ -34,7 +34,7 @@ func (c *converter) command(s *statement, args []string, user string) []string {
 	if len(args) == 0 {
 		return nil
 	}
-	c.inspect(s, args, cmp.Or(user, c.globals.last("script_user").arg(0)))
+	ours := c.inspect(s, args, cmp.Or(user, c.globals.last("script_user").arg(0)))
 	unquoted := strings.Fields(quotedText.ReplaceAllString(s.arg(0), "x"))
 	switch {
 	case strings.HasPrefix(args[0], "<"):
@@ -45,7 +45,7 @@ func (c *converter) command(s *statement, args []string, user string) []string {
 	case slices.ContainsFunc(unquoted, redirection.MatchString):
 		c.notes.note(s.place, "a script has no shell, in keepalived 2.2.7 or here, so the redirection is only an argument")
 	}
-	return args
+	return ours
 }
 
 var quotedText = regexp.MustCompile(`'[^']*'|"[^"]*"|\\.`)

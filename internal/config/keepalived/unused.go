@@ -127,22 +127,3 @@ func (c *converter) noteGap(s *statement, g gap) {
 		c.notes.note(s.place, "%.64s is not carried over: %s", s.keyword(), g.reason)
 	}
 }
-
-// noteMail reports the alerts that keepalived mails: those asked for, and by default those about real servers.
-func (c *converter) noteMail() {
-	server := c.globals.last("smtp_server")
-	if server == nil || len(c.globals.entries("notification_email")) == 0 {
-		return
-	}
-	const advice = "alert on vipd's Prometheus metrics, or send mail from a hook"
-	general := c.globals.last("smtp_alert")
-	asked := []*statement{general, c.globals.last("smtp_alert_vrrp"), c.globals.last("smtp_alert_checker")}
-	for _, block := range c.root.all("vrrp_instance", "vrrp_sync_group", "virtual_server") {
-		asked = append(asked, block.last("smtp_alert"))
-	}
-	if i := slices.IndexFunc(asked, isOn); i >= 0 {
-		c.notes.lose(asked[i].place, "vipd sends no mail; %s", advice)
-	} else if c.checksServers && general == nil && asked[2] == nil {
-		c.notes.lose(server.place, "keepalived mails when a real server fails, and vipd does not; %s", advice)
-	}
-}

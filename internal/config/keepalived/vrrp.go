@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/vipd-project/vipd/internal/config"
 )
@@ -59,6 +60,11 @@ func (c *converter) convertVIP(v *vip) {
 	head := cmp.Or(v.group, v.instances[0])
 	for _, instance := range v.instances {
 		c.readAddresses(v, instance)
+		for _, keyword := range []string{"interface", "virtual_router_id"} {
+			if s := instance.last(keyword); strings.HasSuffix(s.arg(0), ";") {
+				c.notes.lose(s.place, "keepalived takes the semicolon as part of this value, and refuses to start; remove the file's semicolons and import again")
+			}
+		}
 	}
 	// Nodes may call one VIP by different names; its addresses tell, or else its router id.
 	identity := "router " + v.instances[0].last("virtual_router_id").arg(0)

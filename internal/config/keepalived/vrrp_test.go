@@ -1,7 +1,11 @@
 package keepalived
 
 import (
+	"cmp"
 	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
 	"strings"
 	"testing"
 )
@@ -119,21 +123,21 @@ const trackedFile = "track_file f {\nfile /run/f\n}\n"
 var scripts = []setUp{
 	{"quotes and escapes", of(instance(`notify_master "/x 'a b' c\ d \x41\101\t \"q r\""`)), of(`on_acquire = ["/x", "a b", "c d", "AA\U00000009", "q r"]`)},
 	{"a user", of(instance(`notify_master "/x a#b!c" postgres # comment`)), of(`["/x", "a#b!c"]`, "a:4: FILL IN: this ran as the user postgres")},
-	{"each state", pair(100, 100, "", "notify_backup /b", "notify_fault /f", "notify_stop /s", "notify_stop /t"),
-		of(`on_standby = ["/b"]`, `on_fault = ["/f"]`, `on_stop = ["/s"]`, "a:8: note: a second notify_stop", "!on_release", noLoss)},
+	{"each state", pair(100, 100, "", "notify_backup /x", "notify_fault /f", "notify_stop /s", "notify_stop /t"),
+		of(`on_standby = ["/x"]`, `on_fault = ["/f"]`, `on_stop = ["/s"]`, "a:8: note: a second notify_stop", "!on_release", noLoss)},
 	{"notify", pair(100, 100, "", `notify_master "/x 'a;b'"`, "notify /y"), of(
 		`on_acquire = ["sh", "-c", "/x 'a;b'; /y INSTANCE V MASTER 100"]`, `on_standby = ["/y", "INSTANCE", "V", "BACKUP", "100"]`,
 		`on_fault = ["/y", "INSTANCE", "V", "FAULT", "100"]`, `on_stop = ["/y", "INSTANCE", "V", "STOP", "100"]`)},
 	{"notify on a group", pair(101, 100, group("notify /y")), of(`on_stop = ["/y", "GROUP", "G", "STOP", "0"]`)},
 	{"each node's priority", pair(101, 100, "", "notify /y"), of(`"case $VIPD_NODE in a) /y INSTANCE V STOP 101;; b) /y INSTANCE V STOP 100;; esac"`, noLoss)},
-	{"the owner is never a backup", pair(255, 100, "", "notify_backup /b"), of("a:1: note: at priority 255 keepalived starts as master", "!# b:", noLoss)},
+	{"the owner is never a backup", pair(255, 100, "", "notify_backup /x"), of("a:1: note: at priority 255 keepalived starts as master", "!# b:", noLoss)},
 	{"a script that one node has", of(instance(), instance("notify_master /y")), of(`"case $VIPD_NODE in a) ;; b) /y;; esac"`, noLoss)},
 	{"no shell", pair(100, 100, script("s", "/x a?b&c >/log"), trackS), of(`exec = ["/x", "a?b&c", ">/log"]`, "note: a script has no shell", noLoss)},
 	{"output thrown away", pair(100, 100, script("s", "pidof x >/dev/null 2>&1"), trackS), of(`process = "x"`, "note: the redirection is left out", noLoss)},
 	{"a script that the unit hides", pair(100, 100, script("s", "/root/x"), trackS), of("this one uses /root/, which that hides", "Scripts that need root")},
 	{"a file that the unit hides", pair(100, 100, script("s", "</tmp/x"), trackS), of("FILL IN: the packaged unit does not see the host's /tmp/")},
 	{"a check of keepalived itself", pair(100, 100, script("s", "pidof keepalived"), trackS), of("FILL IN: this script stops or looks for keepalived")},
-	{"a script that has no copy", pair(100, 100, script("s", "timeout 1 /opt/x.sh"), trackS), of("to have /opt/x.sh and the others read", "!# b:", noLoss)},
+	{"scripts that have no copy", pair(100, 100, script("s", "timeout 1 /opt/x.sh"), trackS, "notify /opt/y"), of("note: /opt/x.sh was not read", "note: /opt/y was not read", "!# b:", noLoss)},
 	{"the master's virtual link", pair(100, 100, "", "use_vmac v0", `notify_master "/x v0"`), of(`on_acquire = ["/x", "vipdmac`, noLoss)},
 	{"a backup's virtual link", pair(100, 100, "", "use_vmac v0", `notify_backup "/x v0"`), of("a:6: FILL IN: this script names keepalived's link v0; vipd's is vipdmac")},
 	{"a script with no name", pair(100, 100, "vrrp_script {\nscript /x\n}"), of("note: this vrrp_script has no name", noLoss)},
@@ -164,23 +168,79 @@ func TestAScriptBesideTheFileIsReadForRoot(t *testing.T) {
 	}
 }
 
-func TestAScriptThatControlsKeepalivedIsALoss(t *testing.T) {
-	for text, controls := range map[string]bool{
-		"pidof web || systemctl stop keepalived.service": true,
-		`[ "$n" = 0 ] && /etc/init.d/keepalived stop`:    true,
-		" #!/bin/sh\n\tservice keepalived stop\r\n":      true,
-		"killall -9 keepalived":                          true,
-		"kill $(cat /run/keepalived.pid)":                true,
-		"# killall keepalived":                           false,
-		`logger "service down, telling keepalived"`:      false,
-		"systemctl is-active web >/var/log/keepalived":   false,
-		"pgrep -F /etc/keepalived/web.pid":               false,
+const (
+	givesUp  = `"gave-up",`
+	controls = "FILL IN: this script stops or looks for keepalived"
+)
+
+func TestAScriptThatControlsKeepalived(t *testing.T) {
+	for text, want := range map[string]string{
+		"pidof web || systemctl stop keepalived.service":      givesUp,
+		`[ "$n" = 0 ] && /etc/init.d/keepalived stop`:         givesUp,
+		"if x; then sudo  service keepalived stop; fi":        givesUp,
+		"\t/usr/bin/killall -9 keepalived 2>/dev/null # ends": givesUp,
+		"kill $(cat /run/keepalived.pid)":                     controls,
+		"ssh peer \\\n systemctl stop keepalived":             controls,
+		"systemctl stop keepalived web":                       controls,
+		"pkill keepalived || systemctl start keepalived":      controls,
+		"# killall keepalived":                                "",
+		`logger "down; killall keepalived; soon"`:             "",
+		"systemctl is-active web >/var/log/keepalived":        "",
+		"pgrep -F /etc/keepalived/web.pid":                    "",
 	} {
 		for _, command := range []string{"/etc/keepalived/x.sh", "/opt/x.sh", "sh /opt/x.sh"} {
-			files := memory{"lb1/k.conf": instance("nopreempt", trackS) + script("s", command), "lb1/x.sh": text}
-			result, err := importFrom(files, []Source{{Path: "lb1/k.conf"}})
-			if expect(t, result, err, "!copy them"); result.Loses() != controls {
+			result, err := importScript(instance("nopreempt", trackS)+script("s", command), "#!/bin/sh\n"+text)
+			if expect(t, result, err, "!was not read", cmp.Or(want, "!gave-up")); result.Loses() != (want == controls) {
 				t.Errorf("%s with %q:\n%s", command, text, result)
+			}
+		}
+	}
+}
+
+func importScript(conf, text string) (Result, error) {
+	return importFrom(memory{"lb1/k.conf": conf, "lb1/x.sh": text}, []Source{{Path: "lb1/k.conf"}})
+}
+
+func TestHowAScriptIsStarted(t *testing.T) {
+	const stop = "\nsystemctl stop keepalived"
+	check := func(command string) string { return instance("nopreempt", trackS) + script("s", command) }
+	for _, c := range []struct {
+		conf, text string
+		wants      []string
+	}{
+		{check("/x.sh a"), "#!/usr/bin/env bash" + stop, of(`exec = ["bash", "-c", "systemctl() {`, `"/x.sh", "a"]`, "if one needs root", noLoss)},
+		{check("/x.sh"), "#!/bin/sh\nservice web start" + stop, of(givesUp, "needs root, for service web start", noLoss)},
+		{check("/x.sh"), "#!/bin/sh -e" + stop, of(controls)},
+		{check("timeout 1 /x.sh"), "#!/bin/sh" + stop, of(controls)},
+		{instance("notify_fault /x.sh"), "#!/bin/sh" + stop, of(controls)},
+		{check("/x.sh"), "#/bin/bash\ntrue", of(`exec = ["bash", "/x.sh"]`, "FILL IN: /x.sh has no #! line")},
+		{check("sh /x.sh"), "true", of(`exec = ["sh", "/x.sh"]`, noLoss)},
+		{check("/x.sh"), "\x7fELF\x00", of(`exec = ["/x.sh"]`, noLoss)},
+	} {
+		result, err := importScript(c.conf, c.text)
+		expect(t, result, err, c.wants...)
+	}
+}
+
+// The programs are stand-ins that say how they were called.
+func TestGivingUpReplacesOnlyTheStop(t *testing.T) {
+	dir := t.TempDir()
+	for name, stop := range map[string]string{"by name": "service keepalived stop", "by path": dir + "/service keepalived stop"} {
+		text := "#!/bin/sh\nservice web start\n[ $1 = well ] && exit 3\n" + stop + "\necho goes on\n"
+		for file, content := range map[string]string{"check": text, "service": "#!/bin/sh\necho $*\n"} {
+			if err := os.WriteFile(filepath.Join(dir, file), []byte(content), 0o755); err != nil {
+				t.Fatal(err)
+			}
+		}
+		own, _ := parseScript(text)
+		for health, want := range map[string]string{"well": "web start\n3", "sick": "web start\n1\n0"} {
+			args := own.givingUp([]string{dir + "/check", health})
+			args[2] = strings.ReplaceAll(args[2], ">"+gaveUpFile, "")
+			cmd := exec.CommandContext(t.Context(), args[0], args[1:]...)
+			cmd.Env = []string{"PATH=" + dir}
+			out, _ := cmd.CombinedOutput()
+			if got := fmt.Sprint(string(out), cmd.ProcessState.ExitCode()); got != want {
+				t.Errorf("%s, %s: got %q, want %q", name, health, got, want)
 			}
 		}
 	}
