@@ -163,11 +163,15 @@ func (k checker) http(url *statement) string {
 		options += ", status = " + codes
 	}
 	if s := url.last("regex"); s != nil {
-		_, err := regexp.Compile(k.text(s))
+		pattern := unescaped(k.text(s))
+		if strings.Count(s.arg(0), `\`) != 2*strings.Count(pattern, `\`) {
+			k.notes.note(s.place, "keepalived reads a single backslash as an escape, so the expression is %q, as in the output", pattern)
+		}
+		_, err := regexp.Compile(pattern)
 		if modified := url.last("regex_no_match", "regex_options", "regex_min_offset", "regex_max_offset") != nil; err != nil || modified {
 			k.notes.lose(s.place, "regex is not carried over: body takes Go's syntax, and no options or offsets")
 		} else {
-			options += ", body = " + config.Quote(s.arg(0))
+			options += ", body = " + config.Quote(pattern)
 		}
 	}
 	path := "/" + strings.TrimPrefix(k.text(url.last("path")), "/")

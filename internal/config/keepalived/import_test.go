@@ -223,6 +223,7 @@ var conversions = []struct {
 	{checked("TCP_CHECK {\nconnect_ip 203.0.113.1\nbindto 192.0.2.1\n}"), []string{`tcp = "203.0.113.1:80"`, "a:11: FILL IN: bindto is not"}},
 	{checked("HTTP_GET {\nconnect_port 81\nurl { path /a }\nurl {\npath /b\ndigest 00\n}\n}"), []string{`"http://:81/a"`, `"http://:81/b"`, "a:14: FILL IN: digest is not"}},
 	{checked("HTTP_GET { url {\nregex a{2}\n} }"), []string{`body = "a{2}"`}},
+	{checked("HTTP_GET { url {\nregex \"\\s\\\\d\"\n} }"), []string{`body = "s\\d"`, "note: keepalived reads a single backslash"}},
 	{checked("HTTP_GET { url {\nregex down\nregex_no_match\n} }"), []string{"regex is not carried over", "!body ="}},
 	{checked("UDP_CHECK {\npayload 4142 a\nrequire_reply\n}"), []string{`udp = ":", send = "AB\U0000000A", expect = ""`}},
 	{checked("DNS_CHECK { name example.org }"), []string{`dns = ":", query = "example.org"`}},

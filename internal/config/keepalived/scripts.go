@@ -19,7 +19,7 @@ var (
 
 // words returns the arguments of the script that s names in text.
 func (c *converter) words(s *statement, text string) (args []string) {
-	words, closed := splitter{script: true}.split(text)
+	words, closed := splitter{script: true}.split(unescaped(text))
 	for _, w := range words {
 		args = append(args, w.text)
 	}

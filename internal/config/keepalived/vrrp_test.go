@@ -121,7 +121,8 @@ var trackings = []setUp{
 const trackedFile = "track_file f {\nfile /run/f\n}\n"
 
 var scripts = []setUp{
-	{"quotes and escapes", of(instance(`notify_master "/x 'a b' c\ d \x41\101\t \"q r\""`)), of(`on_acquire = ["/x", "a b", "c d", "AA\U00000009", "q r"]`)},
+	{"quotes and escapes", of(instance(`notify_master "/x 'a b' c\ d e\\ f \x41\101 \"q r\" \\t"`)), of(`on_acquire = ["/x", "a b", "c", "d", "e f", "AA", "q r", "\U00000009"]`)},
+	{"escaped quotes around a script", of(instance(`notify_master \"/x\"`)), of(`on_acquire = ["/x"]`)},
 	{"a user", of(instance(`notify_master "/x a#b!c" postgres # comment`)), of(`["/x", "a#b!c"]`, "a:4: FILL IN: this ran as the user postgres")},
 	{"each state", pair(100, 100, "", "notify_backup /x", "notify_fault /f", "notify_stop /s", "notify_stop /t"),
 		of(`on_standby = ["/x"]`, `on_fault = ["/f"]`, `on_stop = ["/s"]`, "a:8: note: a second notify_stop", "!on_release", noLoss)},

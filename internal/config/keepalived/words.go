@@ -36,8 +36,8 @@ type word struct {
 
 // A splitter cuts a line into words at spaces outside quotes.
 //
-// A script is one quoted word of its statement and is then split again. Escapes
-// wait for that second time, so that a regular expression keeps its backslashes.
+// A script is one quoted word of its statement and is then split again. keepalived
+// reads escapes both times; in a statement's words they are left for unescaped.
 type splitter struct {
 	script bool
 
@@ -96,6 +96,20 @@ func (s *splitter) flush() {
 	}
 	s.current.Reset()
 	s.started, s.inner = false, 0
+}
+
+// unescaped returns a statement's word as keepalived reads it for a script or a regular expression.
+func unescaped(word string) string {
+	var read strings.Builder
+	for {
+		before, rest, found := strings.Cut(word, `\`)
+		if read.WriteString(before); !found {
+			return read.String()
+		}
+		var meant string
+		meant, word = unescape(rest)
+		read.WriteString(meant)
+	}
 }
 
 var escapeSequence = regexp.MustCompile(`^(?s:[0-7]{1,3}|x[[:xdigit:]]{1,2}|c[@-~]|.)`)
