@@ -5,6 +5,7 @@ import (
 	"os"
 	"slices"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
@@ -131,4 +132,104 @@ func switchAndGoBack(t *testing.T, line string) {
 	t.Log("and comes back when that stops again")
 	backup.Stop()
 	servedBy(lb1)
+}
+
+// besideKeepalived returns two nodes with the import of conf, where keepalived runs on the first, as master.
+func besideKeepalived(t *testing.T, conf string) (c *lab.Cluster, master *lab.Process) {
+	c = lab.NewCluster(t, lab.ClusterOptions{Nodes: 2, EtcdKeys: `ttl = "3s"`})
+	for _, n := range c.Nodes {
+		n.WriteFile("tell", logsArguments)
+		n.WriteFile("stop-service", "#!/bin/sh\necho 1 >stopped\n")
+		n.WriteFile("keepalived.conf", conventions+conf)
+	}
+	c.ImportKeepalived(c.Nodes...)
+	master = c.Nodes[0].StartKeepalived()
+	master.WaitOutput("Entering MASTER STATE")
+	return c, master
+}
+
+func awaitCalls(t *testing.T, n *lab.Node, want ...string) {
+	t.Helper()
+	lab.Eventually(t, fmt.Sprintf("the calls on %s to be %q", n, want), func() error {
+		if told := calls(n.Host); !slices.Equal(told, want) {
+			return fmt.Errorf("they are %q", told)
+		}
+		return nil
+	})
+}
+
+func TestSwitchingAnInstanceWithNoAddress(t *testing.T) {
+	t.Parallel()
+	c, master := besideKeepalived(t, `
+vrrp_instance ELASTIC {
+    interface eth0
+    virtual_router_id 51
+    version 2
+    @lb1 priority 150
+    notify_master "./tell master"
+}`)
+	lb1, lb2 := c.Nodes[0], c.Nodes[1]
+	awaitCalls(t, lb1, "master")
+
+	t.Log("given the VIP too early, vipd acquires it beside keepalived's master")
+	lb2.Up()
+	awaitCalls(t, lb2, "master")
+	lb2.Daemon.Stop()
+
+	t.Log("added once keepalived has stopped, it is acquired once")
+	imported, err := os.ReadFile(lb1.ConfigPath())
+	if err != nil {
+		t.Fatal(err)
+	}
+	without, _, _ := strings.Cut(string(imported), "[vip.elastic]")
+	lb1.WriteFile("vipd.toml", without)
+	lb1.Up()
+	master.Stop()
+	awaitCalls(t, lb1, "master")
+	lb1.WriteFile("vipd.toml", string(imported))
+	lb1.MustCtl("reload")
+	awaitCalls(t, lb1, "master", "master")
+}
+
+// The service counts as running until there is a file named stopped.
+func TestSwitchingWithANotifyStopThatStopsTheService(t *testing.T) {
+	t.Parallel()
+	const conf = `
+track_file service {
+    file stopped
+}
+vrrp_instance WEB {
+    $USUAL
+    $ADDRESS
+    @lb1 priority 150
+    track_file {
+        service weight 0
+    }
+    notify_master "./tell master"
+    notify_stop ./stop-service
+}`
+	for name, removed := range map[string]bool{"left in": false, "removed first": true} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			c, master := besideKeepalived(t, conf)
+			lb1 := c.Nodes[0]
+			lb1.Up()
+			awaitStatusCode(t, c.Nodes[:1], 1, "own addresses")
+			if removed {
+				lb1.WriteFile("keepalived.conf", conventions+strings.Replace(conf, "notify_stop ./stop-service", "", 1))
+				master.Signal(syscall.SIGHUP)
+				master.WaitOutput("Reload complete")
+			}
+			master.Stop()
+			if !removed {
+				awaitStatusCode(t, c.Nodes[:1], 1, "check service failing")
+				return
+			}
+			awaitCalls(t, lb1, "master", "master")
+			c.Client.Watch(lab.NetA.IP4(100)).WaitFor("lb1")
+			if _, err := os.Stat(lb1.Path("stopped")); err == nil {
+				t.Error("the service was stopped")
+			}
+		})
+	}
 }

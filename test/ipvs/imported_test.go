@@ -3,7 +3,9 @@
 package ipvs
 
 import (
+	"errors"
 	"net/netip"
+	"strings"
 	"testing"
 
 	"github.com/vipd-project/vipd/test/lab"
@@ -56,6 +58,15 @@ virtual_server 192.0.2.101 81 {
 }
 `
 
+// routedServer is a real server for direct routing.
+func routedServer(c *lab.Cluster, name string, number int, ports ...uint16) *server {
+	s := newServer(c.LAN.Host(name, number), ports...)
+	s.Sysctl("net.ipv4.conf.all.arp_ignore", "1")
+	s.Sysctl("net.ipv4.conf.all.arp_announce", "2")
+	s.Run("ip", "-batch", s.WriteFile("vips", "address add 192.0.2.100/32 dev lo\naddress add 192.0.2.101/32 dev lo\n"))
+	return s
+}
+
 func TestImportedKeepalivedDirectors(t *testing.T) {
 	c := lab.NewCluster(t, lab.ClusterOptions{Nodes: 2, EtcdKeys: `ttl = "10s"`})
 	file := c.Client.WriteFile("keepalived.conf", keepalivedConf)
@@ -63,15 +74,8 @@ func TestImportedKeepalivedDirectors(t *testing.T) {
 	for _, n := range c.Nodes {
 		n.Configure(c.FillIn(imported))
 	}
-	routed := func(name string, number int, ports ...uint16) *server {
-		s := newServer(c.LAN.Host(name, number), ports...)
-		s.Sysctl("net.ipv4.conf.all.arp_ignore", "1")
-		s.Sysctl("net.ipv4.conf.all.arp_announce", "2")
-		s.Run("ip", "-batch", s.WriteFile("vips", "address add 192.0.2.100/32 dev lo\naddress add 192.0.2.101/32 dev lo\n"))
-		return s
-	}
-	a, b := routed("a", 11, 80), routed("b", 12, 80)
-	routed("sorry", 13, 80, 81)
+	a, b := routedServer(c, "a", 11, 80), routedServer(c, "b", 12, 80)
+	routedServer(c, "sorry", 13, 80, 81)
 	serves := func(servers ...string) {
 		t.Helper()
 		expectShares(t, overTCP, c.Client, netip.MustParseAddrPort("192.0.2.100:80"), servers...)
@@ -91,4 +95,66 @@ func TestImportedKeepalivedDirectors(t *testing.T) {
 	a.stop()
 	b.stop()
 	serves("sorry")
+}
+
+const switchingConf = `
+vrrp_instance WEB {
+    interface eth0
+    virtual_router_id 1
+    nopreempt
+    advert_int 2
+    virtual_ipaddress {
+        192.0.2.100
+    }
+}
+virtual_server 192.0.2.100 80 {
+    protocol TCP
+    lb_algo rr
+    lb_kind DR
+    real_server 192.0.2.11 80 {
+    }
+}
+`
+
+// The steps are those that docs/migrating.md gives for virtual servers.
+func TestSwitchingVirtualServersFromKeepalived(t *testing.T) {
+	c := lab.NewCluster(t, lab.ClusterOptions{Nodes: 1, EtcdKeys: `ttl = "10s"`})
+	lb1 := c.Nodes[0]
+	lb1.WriteFile("keepalived.conf", switchingConf)
+	c.ImportKeepalived(lb1)
+	routedServer(c, "a", 11, 80)
+	serves := func() {
+		t.Helper()
+		expectShares(t, overTCP, c.Client, netip.MustParseAddrPort("192.0.2.100:80"), "a")
+	}
+	start := func() {
+		lb1.Up()
+		lb1.Daemon.WaitOutput("IPVS service changed")
+		lab.Eventually(t, "vipd to wait for keepalived", func() error {
+			if r := lb1.Ctl("status"); !strings.Contains(r.Stdout, "own addresses") {
+				return errors.New(r.String())
+			}
+			return nil
+		})
+	}
+	keepalived := lb1.StartKeepalived()
+	keepalived.WaitOutput("Entering MASTER STATE")
+
+	t.Log("vipd adopts the service, and removes it at a stop while it has no connections, so keepalived is restarted")
+	start()
+	lb1.Daemon.Stop()
+	if table := lb1.Run("ipvsadm", "-Sn"); table != "" {
+		t.Errorf("vipd left:\n%s", table)
+	}
+	keepalived.Stop()
+	keepalived = lb1.StartKeepalived()
+	serves()
+
+	t.Log("keepalived removes it too, and a reload puts it back")
+	start()
+	serves()
+	keepalived.Stop()
+	lb1.MustCtl("reload")
+	c.Settle("web")
+	serves()
 }

@@ -31,9 +31,10 @@ var (
 
 // A scriptCopy is what the copy of a script says of how to run it.
 type scriptCopy struct {
-	shell string   // sh or bash, if it is plainly for one of them
-	bare  bool     // it has no #! line
-	stops []string // its commands that stop keepalived
+	shell   string   // sh or bash, if it is plainly for one of them
+	bare    bool     // it has no #! line
+	returns bool     // its lines end in carriage returns
+	stops   []string // its commands that stop keepalived
 }
 
 // inspect looks at a command that keepalived runs as user, and at the scripts in it that
@@ -50,6 +51,9 @@ func (c *converter) inspect(s *statement, args []string, user string) (ours []st
 		if texts = append(texts, text); !found && !c.shared.unread[arg] {
 			c.shared.unread[arg] = true
 			c.notes.note(s.place, "%s was not read, and would no longer work if it stops keepalived or has no #! line; copy it beside this file and import again", arg)
+		}
+		if own.returns {
+			c.notes.lose(s.place, "%s has carriage returns, with which it cannot run, and keepalived counts a check that cannot as passing; remove them and import again", arg)
 		}
 		if i == 0 && own.bare {
 			c.notes.lose(s.place, "%s has no #! line, so keepalived runs it only if built with libmagic, and Debian's is not; the output gives it to %s: see that it works", arg, own.shell)
@@ -104,10 +108,11 @@ func (c *converter) readScript(s *statement, program string) (own scriptCopy, te
 }
 
 func parseScript(text string) (s scriptCopy, rest string) {
-	if strings.Contains(text, "\x00") { // a binary
+	first, _, _ := strings.Cut(text, "\n")
+	if strings.Contains(first, "\x00") { // a binary
 		return scriptCopy{}, ""
 	}
-	first, _, _ := strings.Cut(text, "\n")
+	s.returns = strings.Contains(first, "\r")
 	if s.bare = !strings.HasPrefix(first, "#!"); s.bare || forShell.MatchString(first) {
 		if s.shell = "sh"; strings.Contains(first, "bash") {
 			s.shell = "bash"

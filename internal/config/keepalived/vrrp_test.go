@@ -215,6 +215,8 @@ func TestHowAScriptIsStarted(t *testing.T) {
 		{check("timeout 1 /x.sh"), "#!/bin/sh" + stop, of(controls)},
 		{instance("notify_fault /x.sh"), "#!/bin/sh" + stop, of(controls)},
 		{check("/x.sh"), "#/bin/bash\ntrue", of(`exec = ["bash", "/x.sh"]`, "FILL IN: /x.sh has no #! line")},
+		{check("/x.sh"), "#!/bin/sh\r\ntrue\r\n", of("FILL IN: /x.sh has carriage returns")},
+		{check("/x.sh"), "#!/bin/sh\n# \x00" + stop, of(givesUp, noLoss)},
 		{check("sh /x.sh"), "true", of(`exec = ["sh", "/x.sh"]`, noLoss)},
 		{check("/x.sh"), "\x7fELF\x00", of(`exec = ["/x.sh"]`, noLoss)},
 	} {
