@@ -109,7 +109,7 @@ func (n *Node) WaitStatus(what string, check func(*api.Status) error) (status *a
 		}
 		result := n.Ctl("status", "--json")
 		status = new(api.Status)
-		if err := json.Unmarshal([]byte(result.Stdout), status); err != nil {
+		if err := json.Unmarshal([]byte(result.Stdout), status); err != nil || status.Node == "" { // a failure is JSON too
 			return errors.Join(err, result.Err())
 		}
 		if err := check(status); err != nil {
