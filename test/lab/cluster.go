@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/vipd-project/vipd/internal/api"
 )
@@ -40,6 +41,8 @@ type ClusterOptions struct {
 	Embedded int
 	// TwoNetworks keeps etcd and the beats off the VIPs' link, as careful sites do.
 	TwoNetworks bool
+	// Disk is that of the nodes and of etcd's members.
+	Disk DiskOptions
 }
 
 // NewCluster builds a cluster and starts its etcd, but not yet vipd: see Up.
@@ -52,6 +55,7 @@ func NewCluster(t TB, options ClusterOptions) *Cluster {
 	}
 	c.Client = c.LAN.Host("client", 250)
 	if options.Embedded == 0 {
+		options.Etcd.Disk = options.Disk
 		c.Etcd = c.Management.Etcd(options.Etcd)
 	}
 	for range cmp.Or(options.Nodes, 3) {
@@ -65,6 +69,7 @@ func (c *Cluster) AddNode() *Node {
 	c.t.Helper()
 	number := len(c.Nodes) + 1
 	n := c.LAN.Host(fmt.Sprint("lb", number), number).Node(c.TOML(c.options.Config))
+	n.fitDisk(c.options.Disk)
 	if c.Management != c.LAN {
 		c.Management.Attach(n.Host, number)
 	}
@@ -73,6 +78,19 @@ func (c *Cluster) AddNode() *Node {
 	}
 	c.Nodes = append(c.Nodes, n)
 	return n
+}
+
+// SlowDisks is SlowDisk for every host that has etcd's data.
+func (c *Cluster) SlowDisks(delay time.Duration) (heal func()) {
+	c.t.Helper()
+	hosts := HostsOf(c.Nodes...)
+	if c.Etcd != nil {
+		hosts = c.Etcd.Hosts()
+	}
+	for _, h := range hosts {
+		h.SlowDisk(delay)
+	}
+	return func() { c.SlowDisks(0) }
 }
 
 // AddGateway gives the nodes a default route through a new host on LAN, number 254.

@@ -16,6 +16,7 @@ type EtcdOptions struct {
 	TLS      bool     // with client certificates
 	Password bool     // as EtcdUser, who may use the keys under /vipd/ and /service/
 	Flags    []string // more flags for each member
+	Disk     DiskOptions
 }
 
 // The account that a password-protected etcd has.
@@ -24,7 +25,7 @@ const (
 	EtcdPassword = "lab-etcd-password"
 )
 
-// Etcd is a cluster of the etcd that is on PATH, with its data in memory.
+// Etcd is a cluster of the etcd that is on PATH.
 type Etcd struct {
 	Members []*EtcdMember
 	// Certificates is set with TLS.
@@ -53,6 +54,7 @@ func (s *Segment) Etcd(options EtcdOptions) *Etcd {
 	e := &Etcd{lab: l, options: options, admin: s.Host("etcdctl", 200)}
 	for i := 1; i <= cmp.Or(options.Members, 1); i++ {
 		e.Members = append(e.Members, &EtcdMember{Host: s.Host(fmt.Sprint("etcd", i), 200+i), cluster: e})
+		e.Members[i-1].fitDisk(options.Disk)
 	}
 	if options.TLS {
 		e.Certificates = e.admin.IssueCertificates(e.Hosts()...)

@@ -13,6 +13,7 @@ import (
 	"path/filepath"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"syscall"
 )
 
@@ -23,7 +24,8 @@ type Host struct {
 	// Dir is the host's disk: its programs run there, and it outlasts a power loss.
 	Dir string
 
-	lab *Lab
+	lab      *Lab
+	syncTime *atomic.Int64 // added to each sync; nil unless the disk is Slowable
 
 	mu        sync.Mutex
 	ns        *os.File // nil while the power is off

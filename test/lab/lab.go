@@ -44,6 +44,7 @@ type Lab struct {
 	hosts      []*Host
 	processes  []*Process
 	responding bool
+	onDisk     []string // directories outside Dir
 }
 
 // New returns an empty lab that lasts as long as the test. If the test fails,
@@ -97,7 +98,9 @@ func (l *Lab) close() {
 			l.t.Logf("output of %s:\n%s", p, p.report())
 		}
 	}
-	_ = os.RemoveAll(l.Dir) // the sandbox's end removes it anyway
+	for _, dir := range append(l.onDisk, l.Dir) {
+		_ = os.RemoveAll(dir) // the sandbox's end removes Dir anyway
+	}
 }
 
 // next returns a number that the lab has not used yet.

@@ -67,7 +67,7 @@ func (h *Host) launch(cmd *exec.Cmd) *Process {
 	}
 	cmd.SysProcAttr.Setsid = true
 	cmd.WaitDelay = Patience
-	h.lab.must(h.Do(cmd.Start), "start "+cmd.Path)
+	h.lab.must(h.start(cmd), "start "+cmd.Path)
 	p := &Process{host: h, cmd: cmd, done: make(chan struct{})}
 	go func() {
 		defer close(p.done)
