@@ -11,7 +11,7 @@ import (
 
 	"github.com/vipd-project/vipd/internal/api"
 	"github.com/vipd-project/vipd/internal/record"
-	"github.com/vipd-project/vipd/internal/registry"
+	"github.com/vipd-project/vipd/internal/store"
 	"github.com/vipd-project/vipd/internal/sys/wake"
 )
 
@@ -132,7 +132,7 @@ func (r *restoration) commit(ctx context.Context, s *state, batch []put) error {
 		return errRefused
 	}
 	switch r.begun = true; {
-	case registry.MayHaveHappened(err):
+	case store.MayHaveHappened(err):
 		return fmt.Errorf("%w: %w", errOutdated, r.Store.Explain(err))
 	case err != nil:
 		return r.Store.Explain(err)

@@ -112,6 +112,7 @@ var (
 	NoStandby             = define("no-standby", "")
 	EtcdThroughVIP        = define("etcd-through-vip", "")
 	EtcdOnVIPNode         = define("etcd-on-vip-node", "")
+	EtcdDiskSlow          = define("etcd-disk-slow", "give that member's data a faster disk, or one of its own; if all are named, look at the leader's")
 	EtcdSlow              = define("etcd-slow", "")
 	NetworkdStrips        = define("networkd-strips", "")
 	NetworkManagerStrips  = define("networkmanager-strips", "")

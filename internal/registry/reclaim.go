@@ -13,6 +13,7 @@ import (
 	"github.com/vipd-project/vipd/internal/api"
 	"github.com/vipd-project/vipd/internal/config"
 	"github.com/vipd-project/vipd/internal/record"
+	"github.com/vipd-project/vipd/internal/store"
 	"github.com/vipd-project/vipd/internal/sys/wake"
 )
 
@@ -33,7 +34,7 @@ func (r *Registry) reclaim(ctx context.Context, orphans []orphan, revision int64
 		}
 		reply, err := r.store.Client().Txn(ctx).If(c.compares...).Then(c.ops...).Commit()
 		switch {
-		case err == nil && !reply.Succeeded, MayHaveHappened(err):
+		case err == nil && !reply.Succeeded, store.MayHaveHappened(err):
 			return freed, errOutdated
 		case err != nil:
 			return freed, r.store.Explain(err)
@@ -62,7 +63,7 @@ func (r *Registry) Forget(ctx context.Context, node string, vips []string) (api.
 		switch {
 		case err == nil && !reply.Succeeded:
 			return fmt.Errorf("%s is alive: stop vipd there first", node)
-		case MayHaveHappened(err):
+		case store.MayHaveHappened(err):
 			return errOutdated
 		}
 		return r.store.Explain(err)

@@ -55,32 +55,19 @@ func (r *Registry) PutServer(ctx context.Context, id ServerID, s config.Server) 
 	}
 	keys := r.serverKeys(id, "")
 	value := record.Encode(record.Server{Weight: s.Weight, Backup: s.Backup, MaxConnections: s.MaxConnections})
-	return r.repeat(ctx, append(deletions(keys[1:]...), clientv3.OpPut(keys[0], string(value))))
+	return r.store.Commit(ctx, append(deletions(keys[1:]...), clientv3.OpPut(keys[0], string(value)))...)
 }
 
 // DeleteServer removes a server's record and its drain.
 func (r *Registry) DeleteServer(ctx context.Context, id ServerID) error {
-	return r.repeat(ctx, deletions(append(r.serverKeys(id, ""), r.serverKeys(id, DrainSuffix)...)...))
+	return r.store.Commit(ctx, deletions(append(r.serverKeys(id, ""), r.serverKeys(id, DrainSuffix)...)...)...)
 }
 
 // SetServerDrained drains a server or resumes it.
 func (r *Registry) SetServerDrained(ctx context.Context, id ServerID, drained bool) error {
 	keys := r.serverKeys(id, DrainSuffix)
 	if !drained {
-		return r.repeat(ctx, deletions(keys...))
+		return r.store.Commit(ctx, deletions(keys...)...)
 	}
-	return r.repeat(ctx, []clientv3.Op{clientv3.OpPut(keys[0], string(record.Encode(record.Stored{})))})
-}
-
-// repeat commits operations that do no harm if they happen twice.
-func (r *Registry) repeat(ctx context.Context, ops []clientv3.Op) error {
-	for {
-		_, err := r.store.Client().Txn(ctx).Then(ops...).Commit()
-		if err == nil {
-			return nil
-		}
-		if ctx.Err() != nil || !MayHaveHappened(err) {
-			return r.store.Explain(err)
-		}
-	}
+	return r.store.Commit(ctx, clientv3.OpPut(keys[0], string(record.Encode(record.Stored{}))))
 }

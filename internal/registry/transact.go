@@ -2,15 +2,12 @@ package registry
 
 import (
 	"context"
-	"errors"
 	"strings"
 
-	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 	clientv3 "go.etcd.io/etcd/client/v3"
-	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/status"
 
 	"github.com/vipd-project/vipd/internal/record"
+	"github.com/vipd-project/vipd/internal/store"
 )
 
 // batchSize keeps a transaction within etcd's default of 128 operations and as
@@ -53,18 +50,12 @@ func (r *Registry) transact(ctx context.Context, plan func(v *view, doubt bool) 
 		case err == nil && reply.Succeeded:
 			return nil
 		case err == nil:
-		case MayHaveHappened(err):
+		case store.MayHaveHappened(err):
 			doubt = true
 		default:
 			return r.store.Explain(err)
 		}
 	}
-}
-
-// MayHaveHappened reports an error after which a write may yet have been committed.
-func MayHaveHappened(err error) bool {
-	var fromEtcd rpctypes.EtcdError
-	return status.Code(err) == codes.Unavailable || errors.As(err, &fromEtcd) && fromEtcd.Code() == codes.Unavailable
 }
 
 // list returns the records under some prefixes as they are now, which the followed ones may not be.

@@ -134,16 +134,6 @@ func (a *Admin) current(ctx context.Context) (*elect.Cluster, error) {
 	return c, nil
 }
 
-// commit sends operations, as many at a time as etcd allows.
-func (a *Admin) commit(ctx context.Context, ops ...clientv3.Op) error {
-	for batch := range slices.Chunk(ops, 100) {
-		if _, err := a.Store.Client().Txn(ctx).Then(batch...).Commit(); err != nil {
-			return a.Store.Explain(err)
-		}
-	}
-	return nil
-}
-
 func knownNode(c *elect.Cluster, node string) error {
 	if names := c.NodeNames(); !slices.Contains(names, node) {
 		return fmt.Errorf("there is no node %q; the nodes are %s", node, api.Few(names))

@@ -31,5 +31,6 @@ func (a *Admin) doctor(ctx context.Context) (api.Diagnosis, error) {
 	if c.Reachable { // else nothing could be moved
 		p.Rebalance = c.Rebalance(c.AllRules())
 	}
+	p.Commits = a.Store.TimeCommits(ctx, doctor.SlowCommit(p.Config))
 	return doctor.Examine(ctx, p), nil
 }

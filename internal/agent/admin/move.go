@@ -108,14 +108,21 @@ func (a *Admin) request(ctx context.Context, c *elect.Cluster, moves []api.Move,
 	// The requests hang on a lease of their own, so that none is obeyed after we have given up.
 	const leaseSeconds = 60
 	client := a.Store.Client()
-	lease, err := client.Grant(ctx, leaseSeconds)
+	var lease *clientv3.LeaseGrantResponse
+	err := a.Store.Repeat(ctx, func() (err error) {
+		lease, err = client.Grant(ctx, leaseSeconds)
+		return err
+	})
 	if err != nil {
-		return a.Store.Explain(err)
+		return err
 	}
 	defer func() {
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Second)
 		defer cancel()
-		_, _ = client.Revoke(ctx, lease.ID) // it lapses anyway
+		_ = a.Store.Repeat(ctx, func() error { // it lapses anyway
+			_, err := client.Revoke(ctx, lease.ID)
+			return err
+		})
 	}()
 	ops := make([]clientv3.Op, len(moves))
 	terms := make([]uint64, len(moves))
@@ -126,7 +133,7 @@ func (a *Admin) request(ctx context.Context, c *elect.Cluster, moves []api.Move,
 		value := record.Encode(record.Request{To: m.To, Term: terms[i], Cause: cause})
 		ops[i] = clientv3.OpPut(a.Store.Prefix()+record.RequestPrefix+m.VIP, string(value), clientv3.WithLease(lease.ID))
 	}
-	if err := a.commit(ctx, ops...); err != nil {
+	if err := a.Store.Commit(ctx, ops...); err != nil {
 		return err
 	}
 	_, err = a.await(ctx, func(c *elect.Cluster) error {

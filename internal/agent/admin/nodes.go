@@ -51,15 +51,9 @@ func (a *Admin) Drain(ctx context.Context, req api.DrainRequest) (api.Moves, err
 	}
 	fresh := c.Drains[node] == nil
 	if result.Changed = fresh || req.Force && !c.Drains[node].Force; result.Changed {
-		// Two drains at once must not each count on the other's node.
-		unchanged := clientv3.Compare(clientv3.ModRevision(a.drainKey("")), "<", c.Revision+1).WithPrefix()
-		by := cmp.Or(server.Caller(ctx), "an unknown user") + " on " + c.Node
-		put := clientv3.OpPut(a.drainKey(node), string(record.Encode(record.Drain{Since: time.Now().UTC(), Force: req.Force, By: by})))
-		resp, err := a.Store.Client().Txn(ctx).If(unchanged).Then(put).Commit()
-		if err != nil {
-			return result, a.Store.Explain(err)
-		}
-		if !resp.Succeeded {
+		if written, err := a.writeDrain(ctx, c, node, req.Force); err != nil {
+			return result, err
+		} else if !written {
 			return a.Drain(ctx, req)
 		}
 	}
@@ -70,10 +64,27 @@ func (a *Admin) Drain(ctx context.Context, req api.DrainRequest) (api.Moves, err
 	return result, err
 }
 
+// writeDrain does nothing if any drain was written since c: two at once must not each count on the other's node.
+func (a *Admin) writeDrain(ctx context.Context, c *elect.Cluster, node string, force bool) (written bool, err error) {
+	unchanged := clientv3.Compare(clientv3.ModRevision(a.drainKey("")), "<", c.Revision+1).WithPrefix()
+	by := cmp.Or(server.Caller(ctx), "an unknown user") + " on " + c.Node
+	key, value := a.drainKey(node), string(record.Encode(record.Drain{Since: time.Now().UTC(), Force: force, By: by}))
+	err = a.Store.Repeat(ctx, func() error {
+		resp, err := a.Store.Client().Txn(ctx).If(unchanged).Then(clientv3.OpPut(key, value)).Else(clientv3.OpGet(key)).Commit()
+		if err != nil {
+			return err
+		}
+		found := resp.Responses[0].GetResponseRange().GetKvs() // perhaps from an earlier try
+		written = resp.Succeeded || len(found) > 0 && string(found[0].Value) == value
+		return nil
+	})
+	return written, err
+}
+
 func (a *Admin) undoDrain(ctx context.Context, node string, cause error) error {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), etcdPatience)
 	defer cancel()
-	if err := a.commit(ctx, clientv3.OpDelete(a.drainKey(node))); err != nil {
+	if err := a.Store.Commit(ctx, clientv3.OpDelete(a.drainKey(node))); err != nil {
 		return fmt.Errorf("%w; %s is still drained: %w", cause, node, err)
 	}
 	return fmt.Errorf("%w; %s is back in service", cause, node)
@@ -127,7 +138,7 @@ func (a *Admin) Resume(ctx context.Context, req api.NodeRequest) (api.Moves, err
 	}
 	result := api.Moves{Done: api.Done{Changed: c.Drains[node] != nil}, Node: node}
 	unheld := slices.DeleteFunc(c.VIPNames(), func(vip string) bool { return c.Holder(vip) != "" })
-	if err := a.commit(ctx, clientv3.OpDelete(a.drainKey(node))); err != nil {
+	if err := a.Store.Commit(ctx, clientv3.OpDelete(a.drainKey(node))); err != nil {
 		return result, err
 	}
 	_, err = a.await(ctx, func(c *elect.Cluster) error {

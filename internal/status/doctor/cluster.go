@@ -68,6 +68,19 @@ func slowEtcd(f *facts, r *report) {
 	}
 }
 
+// SlowCommit is the time for a write past which etcd's disks add more than a third to a failover.
+func SlowCommit(cfg *config.Config) time.Duration { return cfg.Failover / 3 }
+
+func slowDisks(f *facts, r *report) {
+	for _, endpoint := range sortedKeys(f.commits) {
+		// A host that stands alone has no failover to delay.
+		if took := f.commits[endpoint]; took > SlowCommit(f.cfg) && len(f.cfg.Etcd.Endpoints)+len(f.cfg.Etcd.Members) > 0 {
+			r.found(diag.EtcdDiskSlow, diag.EtcdDiskSlow.Fix(),
+				"etcd at %s takes %v or more over a write, which each move and failover waits for", endpoint, took.Round(time.Millisecond))
+		}
+	}
+}
+
 func versionsDiffer(f *facts, r *report) {
 	nodes := map[string][]string{}
 	for _, n := range f.status.Nodes {

@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"time"
 
 	"github.com/vipd-project/vipd/internal/api"
 	"github.com/vipd-project/vipd/internal/config"
@@ -19,8 +20,9 @@ import (
 type Patient struct {
 	Config    *config.Config
 	Status    *api.Status
-	VIPs      map[string]*config.VIP // this node's, with those added at run time
-	Rebalance map[string]string      // where vipctl rebalance would move VIPs
+	VIPs      map[string]*config.VIP   // this node's, with those added at run time
+	Rebalance map[string]string        // where vipctl rebalance would move VIPs
+	Commits   map[string]time.Duration // how long a write takes at each of etcd's endpoints
 }
 
 // Examine returns the status's warnings, everything else that it finds, and its
@@ -40,7 +42,7 @@ type rule func(*facts, *report)
 
 func diagnose(f *facts) []diag.Warning {
 	return apply(f,
-		warnings, etcdThroughVIP, etcdOnVIPNode, slowEtcd, versionsDiffer, filesDiffer, noStandby,
+		warnings, etcdThroughVIP, etcdOnVIPNode, slowEtcd, slowDisks, versionsDiffer, filesDiffer, noStandby,
 		checksThroughVIP, hiddenFiles, conflicts, networkManagers, otherBFD, kernelSupport, sysctls, replies, certificates, commands, unexamined,
 	)
 }

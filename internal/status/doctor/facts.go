@@ -27,6 +27,7 @@ type facts struct {
 	status    *api.Status
 	vips      map[string]*config.VIP
 	rebalance map[string]string
+	commits   map[string]time.Duration
 
 	// root is the host's files from "/", for the kernel's and the network
 	// managers' state. Which of them matter depends on what others say.
@@ -49,7 +50,7 @@ type facts struct {
 func gather(ctx context.Context, p Patient) *facts {
 	cfg := p.Config
 	f := &facts{
-		cfg: cfg, status: p.Status, vips: p.VIPs, rebalance: p.Rebalance,
+		cfg: cfg, status: p.Status, vips: p.VIPs, rebalance: p.Rebalance, commits: p.Commits,
 		root: os.DirFS("/"), privileged: os.Geteuid() == 0, unfit: netif.Check(),
 		readOnly: map[string]bool{}, certificates: readCertificates(cfg), commands: findCommands(cfg),
 	}

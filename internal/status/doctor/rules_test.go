@@ -89,6 +89,9 @@ func TestRules(t *testing.T) {
 			f.vips = map[string]*config.VIP{"web": {}}
 			f.endpoints["localhost:2379"] = []netip.Addr{netip.IPv6Loopback()}
 		}, "etcd-on-vip-node", "only member is on lb2"},
+		"slow disk": {func(f *facts) {
+			f.cfg.Etcd.Endpoints, f.commits = []string{"a", "b"}, map[string]time.Duration{"a": time.Millisecond, "b": time.Second}
+		}, "etcd-disk-slow", "at b takes 1s"},
 		"slow etcd":    {func(f *facts) { f.status.Etcd.Latency = api.Duration(200 * time.Millisecond) }, "etcd-slow", `failover = "610ms"`},
 		"versions":     {func(f *facts) { f.status.Nodes[0].Version = "1.1.0" }, "version-differs", "1.0.0 on lb2, lb3; 1.1.0 on lb1"},
 		"files":        {func(f *facts) { f.status.Nodes[2].Config["vip.web"] = "c" }, "config-differs", "lb2 and lb3 differ in vip.web"},
