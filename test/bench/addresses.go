@@ -1,23 +1,30 @@
 package main
 
 import (
+	"fmt"
 	"time"
 
 	"github.com/vipd-project/vipd/test/lab"
 )
 
 func init() {
-	for name, strike := range map[string]fault{"sigterm": terminate, "power": powerLoss} {
+	for _, s := range []struct {
+		name   string
+		count  int
+		strike fault
+		bar    float64
+	}{{"sigterm", 1000, terminate, 0.7}, {"power", 1000, powerLoss, 1}, {"10000", 10_000, powerLoss, 1}} {
 		register(scenario{
-			name:  "addresses-" + name,
-			about: "1,000 addresses in one VIP (667 IPv4), until the client has heard every one announced",
-			run:   func(t lab.TB) { moveAddresses(t, strike) },
+			name:  "addresses-" + s.name,
+			about: fmt.Sprintf("%d addresses in one VIP (at most 668 IPv4), until the client has heard every one announced", s.count),
+			long:  s.count > 1000,
+			run:   func(t lab.TB) { moveAddresses(t, s.count, s.strike, s.bar) },
 		})
 	}
 }
 
-func moveAddresses(t lab.TB, strike fault) {
-	addresses := manyAddresses(1000)
+func moveAddresses(t lab.TB, count int, strike fault, bar float64) {
+	addresses := manyAddresses(count)
 	v := newVipd(t, 300*time.Millisecond, addresses...)
 	// Both use the same addresses, so each has a segment and a client of its own.
 	other := v.Segment(lab.NetA)
@@ -31,5 +38,5 @@ func moveAddresses(t lab.TB, strike fault) {
 			took = untilAnnounced(t, clients[c], h, addresses, func() { strike(h, daemon) })
 		}, quiet).Stop()
 		return took
-	}, 1)
+	}, bar)
 }

@@ -22,9 +22,10 @@ func manyAddresses(n int) []netip.Addr {
 	for number := 1; number < 255; number++ {
 		v4 = append(v4, lab.NetB.IP4(number), lab.NetC.IP4(number))
 	}
+	v6 := lab.NetA.IP6(1000)
 	for i := range n {
-		if i%3 == 2 {
-			addresses = append(addresses, lab.NetA.IP6(1000+i))
+		if i%3 == 2 || len(v4) == 0 { // there are no more IPv4 addresses for documentation
+			addresses, v6 = append(addresses, v6), v6.Next()
 		} else {
 			addresses, v4 = append(addresses, v4[0]), v4[1:]
 		}

@@ -3,8 +3,6 @@ package main
 import (
 	"fmt"
 	"net/netip"
-	"os"
-	"path/filepath"
 	"strings"
 	"time"
 
@@ -55,18 +53,11 @@ func newCluster(t lab.TB, nodes int, config string) *lab.Cluster {
 }
 
 func newClusterWith(t lab.TB, options lab.ClusterOptions) *lab.Cluster {
-	if *disk != "" {
-		dir, err := os.MkdirTemp(*disk, "vipd-bench-")
-		if err == nil {
-			dir, err = filepath.Abs(dir)
-		}
-		if err != nil {
-			t.Fatalf("-disk: %v", err)
-		}
-		t.Cleanup(func() { _ = os.RemoveAll(dir) })
-		options.Etcd.Flags = []string{"--data-dir", dir}
-	}
+	options.Disk.Under, options.Disk.Slowable = *disk, options.Disk.Slowable || *syncDelay > 0
 	c := lab.NewCluster(t, options)
+	if *syncDelay > 0 {
+		c.SlowDisks(*syncDelay)
+	}
 	c.Pace = lab.Fine
 	return c
 }

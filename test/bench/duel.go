@@ -54,11 +54,22 @@ func outage(client *lab.Host, strike fault) trial {
 
 // watchFault strikes the holder, and returns the watch once the VIP has moved.
 func watchFault(client *lab.Host, c contender, strike fault, pause func()) *lab.Watch {
-	holder, daemon, w := watchHolder(client, c, pause)
+	var heal func()
+	holder, daemon, w := watchHolder(client, c, func() { heal = lose(c, *loss); pause() })
+	defer heal()
 	strike(holder, daemon)
 	w.WaitMove(holder.Name)
 	time.Sleep(calm / 4) // a second gap counts too
 	return w
+}
+
+// lose loses packets among a contender's hosts and its etcd. The client's arrive, so that it measures only the failover.
+func lose(c contender, percent int) (heal func()) {
+	hosts := c.hosts()
+	if v, ok := c.(*vipd); ok && v.Etcd != nil {
+		hosts = append(hosts, v.Etcd.Hosts()...)
+	}
+	return lab.Lose(percent, hosts...)
 }
 
 // watchHolder returns the holder, its daemon and a clean watch, after the pause.

@@ -32,8 +32,7 @@ func embeddedIdle(t lab.TB) {
 
 func newEmbedded(t lab.TB) *vipd {
 	address := lab.NetA.IP4(100)
-	c := lab.NewCluster(t, lab.ClusterOptions{Embedded: 3, Config: vipTable("web", address)})
-	c.Pace = lab.Fine
+	c := newClusterWith(t, lab.ClusterOptions{Embedded: 3, Config: vipTable("web", address)})
 	return &vipd{Cluster: c, label: "vipd, embedded etcd", vips: []netip.Addr{address}}
 }
 

@@ -17,11 +17,13 @@ import (
 )
 
 var (
-	only    = flag.String("run", "", "run only the scenarios whose names match this `regexp`")
-	runs    = flag.Int("runs", 9, "faults for each contender")
-	idleFor = flag.Duration("idle", 30*time.Second, "how long to measure an idle cluster")
-	disk    = flag.String("disk", "", "keep etcd's data under this `directory`, not in memory")
-	verbose = flag.Bool("v", false, "print every sample")
+	only      = flag.String("run", "", "run only the scenarios whose names match this `regexp`")
+	runs      = flag.Int("runs", 9, "faults for each contender")
+	idleFor   = flag.Duration("idle", 30*time.Second, "how long to measure an idle cluster")
+	disk      = flag.String("disk", "/var/tmp", "keep the data of etcd and vipd under this `directory`; empty for memory")
+	syncDelay = flag.Duration("sync", 0, "add this to each sync of etcd's disks")
+	loss      = flag.Int("loss", 0, "lose this `percent` of the packets between the nodes and etcd, around each fault")
+	verbose   = flag.Bool("v", false, "print every sample")
 )
 
 type scenario struct {
@@ -43,7 +45,7 @@ func main() {
 	chosen := slices.DeleteFunc(slices.Clone(scenarios), func(s scenario) bool {
 		return err != nil || !pattern.MatchString(s.name) || (s.long && *only == "")
 	})
-	if len(chosen) == 0 || *runs < 1 || flag.NArg() > 0 {
+	if len(chosen) == 0 || *runs < 1 || *loss < 0 || *loss > 99 || *syncDelay < 0 || flag.NArg() > 0 {
 		usage()
 		os.Exit(2)
 	}
@@ -52,7 +54,7 @@ func main() {
 		if *disk != "" {
 			data = "under " + *disk
 		}
-		fmt.Printf("%d cores, %d runs each, etcd's data %s\n", runtime.NumCPU(), *runs, data)
+		fmt.Printf("%d cores, %d runs each, etcd's data %s, syncs delayed by %v, %d%% of packets lost\n", runtime.NumCPU(), *runs, data, *syncDelay, *loss)
 		for _, s := range chosen {
 			fmt.Printf("\n%s: %s\n", s.name, s.about)
 			if !lab.Scope(s.run) {

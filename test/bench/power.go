@@ -12,8 +12,8 @@ func init() {
 		failover, advert time.Duration
 		bar              float64
 	}{
-		{300 * time.Millisecond, 100 * time.Millisecond, 0.95},
-		{60 * time.Millisecond, 20 * time.Millisecond, 1.1},
+		{300 * time.Millisecond, 100 * time.Millisecond, 0.85},
+		{60 * time.Millisecond, 20 * time.Millisecond, 0.9},
 	} {
 		register(scenario{
 			name:  fmt.Sprint("power-", s.failover),

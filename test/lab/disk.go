@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"runtime"
 	"sync/atomic"
 	"time"
@@ -17,7 +18,7 @@ import (
 type DiskOptions struct {
 	// Under is a directory for the data of etcd and vipd, on a real disk.
 	Under string
-	// Slowable allows SlowDisk. Every sync then goes through the lab, which costs it some 50 µs.
+	// Slowable allows SlowDisk. Every sync then goes through the lab.
 	Slowable bool
 }
 
@@ -36,6 +37,9 @@ func (h *Host) fitDisk(o DiskOptions) {
 	}
 	for _, name := range []string{"data", "state"} {
 		dir, err := os.MkdirTemp(o.Under, "vipd-lab-")
+		if err == nil {
+			dir, err = filepath.Abs(dir)
+		}
 		l.must(err, "make a directory")
 		l.onDisk = append(l.onDisk, dir)
 		l.must(os.Symlink(dir, h.Path(name)), "link to the disk")

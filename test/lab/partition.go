@@ -25,6 +25,14 @@ func (l *Lab) Drop(flows ...Flow) (heal func()) {
 	return l.filter(rules.String())
 }
 
+// Lose loses a share of the packets that the hosts send to each other.
+func Lose(percent int, hosts ...*Host) (heal func()) {
+	if percent == 0 {
+		return func() {}
+	}
+	return hosts[0].lab.Drop(Flow{From: hosts, To: hosts, Percent: percent})
+}
+
 // Direction is which way a dead port loses frames.
 type Direction uint8
 
