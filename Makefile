@@ -63,6 +63,7 @@ test-ipvs: build ## IPVS, on this kernel if it has it, else under QEMU
 
 test-system: build $(NFPM) ## The fence on Debian's kernel, and the packages under real systemd; needs root
 	go test -count=1 -p 1 -exec $(CURDIR)/test/vm/in-vm ./internal/netif/kernel ./internal/netif/fence
+	go test -count=1 -tags system -exec $(CURDIR)/test/vm/in-vm ./test/wireguard
 	go test -count=1 -tags system -timeout 20m ./test/system
 
 demo: build ## Three nodes, a failover, an upgrade under load, and what a client saw

@@ -45,6 +45,11 @@ func TestBesideDebiansFirewall(t *testing.T) {
 	inSystemd(t, "deb", "guest/firewall")
 }
 
+func TestWireGuardWithTheShippedUnit(t *testing.T) {
+	t.Parallel()
+	inSystemd(t, "deb", "guest/wireguard", filepath.Join(root, "docs/recipes.md"))
+}
+
 func TestAKernelThatLacksAModule(t *testing.T) {
 	t.Parallel()
 	inSystemd(t, "deb", "guest/modules")
