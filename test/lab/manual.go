@@ -2,15 +2,17 @@ package lab
 
 import (
 	"os"
+	"path/filepath"
+	"runtime"
 	"strings"
 )
 
 // Documented returns the first code block in that language under a heading of
-// a page in docs/, so that tests run what readers copy. The caller's package is
-// directly under test/.
+// a page in docs/, so that tests run what readers copy.
 func Documented(t TB, page, heading, language string) string {
 	t.Helper()
-	text, err := os.ReadFile("../../docs/" + page)
+	_, self, _, _ := runtime.Caller(0)
+	text, err := os.ReadFile(filepath.Join(filepath.Dir(self), "../../docs", page))
 	if err != nil {
 		t.Fatalf("lab: %v", err)
 	}

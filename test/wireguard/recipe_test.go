@@ -47,7 +47,7 @@ func newSite(t *testing.T) *site {
 	etcd := lan.Etcd(lab.EtcdOptions{})
 	keys := strings.NewReplacer(append(keyPair(t, "CLUSTER"), keyPair(t, "PEER")...)...)
 	block := func(heading, language string) string {
-		return keys.Replace(lab.Documented(t, "recipes.md", heading, language))
+		return keys.Replace(lab.Recipe(t, heading, language))
 	}
 	for i := 1; i <= 2; i++ {
 		h := lan.Host(fmt.Sprint("lb", i), i)
