@@ -199,7 +199,10 @@ func (n *node) fallShort(faults int) {
 	}
 }
 
-func (n *node) kill() { n.process = nil }
+func (n *node) kill() {
+	n.process = nil
+	n.loseUnsaved()
+}
 
 func (n *node) powerOff() {
 	n.kill()

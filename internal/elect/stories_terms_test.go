@@ -43,6 +43,13 @@ func (p *process) checkTerms(a elect.Actions) {
 	}
 }
 
+// loseUnsaved forgets a term that was taken without etcd, by a process that ends before saving it. Nobody can know of it.
+func (m memory) loseUnsaved() {
+	for vip, term := range m.answered {
+		m.answered[vip] = min(term, m.disk[vip])
+	}
+}
+
 // lowTerm describes a holder that is below a term that any node has answered in, if there is one.
 func (w *world) lowTerm() string {
 	for _, holder := range w.nodes {
