@@ -24,7 +24,7 @@ LDFLAGS := -s -w -X github.com/vipd-project/vipd/internal/sys/version.Version=$(
 UNITS   := ./cmd/... ./internal/...
 SCRIPTS  = $(shell grep -rlE '^.!/bin/(ba)?sh' .ci packaging test --exclude='*.go')
 
-.PHONY: build help quick test deps lint test-unit test-e2e test-ipvs test-system \
+.PHONY: build help quick test deps lint test-unit test-e2e test-ipvs test-system test-arm64 \
 	demo bench chaos sim share install packages clean
 # The stages of `make test` would starve each other.
 .NOTPARALLEL:
@@ -38,7 +38,7 @@ help: ## List the targets
 quick: build ## The unit tests alone, for everyday use
 	go test $(UNITS)
 
-test: deps lint test-unit test-e2e test-ipvs test-system ## Everything that CI runs
+test: deps lint test-unit test-e2e test-ipvs test-system test-arm64 ## Everything that CI runs
 
 deps: ## Install the Debian packages that the tests need
 	@test/deps
@@ -65,6 +65,10 @@ test-system: build $(NFPM) ## The fence on Debian's kernel, and the packages und
 	go test -count=1 -p 1 -exec $(CURDIR)/test/vm/in-vm ./internal/netif/kernel ./internal/netif/fence
 	go test -count=1 -tags system -exec $(CURDIR)/test/vm/in-vm ./test/wireguard
 	go test -count=1 -tags system -timeout 20m ./test/system
+
+test-arm64: ## The arm64 build serves a VIP, on Debian's arm64 kernel under QEMU
+	GOARCH=arm64 $(MAKE) --no-print-directory build BIN=.cache/arm64
+	GOARCH=arm64 VIPD_BIN=$(CURDIR)/.cache/arm64 go test -count=1 -tags system -exec $(CURDIR)/test/vm/in-arm64 ./test/arm64
 
 demo: build ## Three nodes, a failover, an upgrade under load, and what a client saw
 	-@PATH=$$PATH:/usr/sbin command -v haproxy >/dev/null || test/deps haproxy
