@@ -92,6 +92,7 @@ type Machine struct {
 
 	peers    map[string]*peerState    // nodes that we send beats to
 	grantees map[record.Life]*grantee // lives that we promise to
+	notices  map[record.Life]notice   // by witness, this node among them
 	queries  []query
 	// unseen are the lives that were in the first list, and have given no sign since.
 	unseen map[record.Life]bool
@@ -139,7 +140,7 @@ func New(id Identity, wants Wants, now clock.Instant) *Machine {
 
 func (m *Machine) beginLife() {
 	m.life, m.born = record.Life(m.rand.Uint64()|1), m.now
-	m.etcd, m.self, m.queries = etcdPromise{}, membership{}, nil
+	m.etcd, m.self, m.queries, m.notices = etcdPromise{}, membership{}, nil, map[record.Life]notice{}
 	m.peers, m.grantees, m.attempts = map[string]*peerState{}, map[record.Life]*grantee{}, map[string]attempt{}
 	m.replan()
 }
@@ -300,6 +301,7 @@ func (m *Machine) plan() {
 	m.planDue = never
 	if m.listed {
 		m.clearLeaseless()
+		m.forgetNotices()
 		m.planMember()
 		m.judgeRevocation()
 		p := m.newPlacement()

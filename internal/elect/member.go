@@ -108,7 +108,7 @@ func (m *Machine) planMember() {
 	} else if m.stopping {
 		return
 	}
-	if m.busy(key) {
+	if m.busy(key) || m.giveNotice(old, next.Withdrawn) {
 		return
 	}
 	compare := Compare{Key: key}

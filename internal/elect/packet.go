@@ -18,18 +18,21 @@ const (
 	// These go only to a node whose member record says that it confirms. They promise nothing.
 	Query   Kind = 3 // asks whether the receiver could take a VIP up now
 	Confirm Kind = 4 // says that it could: it has read etcd since the query came
+	Notice  Kind = 5 // says that the sender has withdrawn from a life
 )
 
-// Packet is a beat, a query or the answer to one.
+// Packet is a beat or a query, the answer to one, or a notice.
 type Packet struct {
 	Kind     Kind
 	From, To record.Life
-	// Revision is that of the witness's member record, as the beat's sender has seen it.
+	// Revision is that of the witness's member record, as the sender has seen it.
 	Revision int64
 	// Sent is when the beat left, on its sender's clock. An Ack repeats it.
 	Sent clock.Instant
 	// Promise is how long the witness is asked, or undertakes, not to withdraw.
 	Promise time.Duration
+	// Withdrawn is the life that a notice is about. It stands in the place of Promise.
+	Withdrawn record.Life
 }
 
 // MaxPromise is the longest promise that a packet may carry.

@@ -37,7 +37,7 @@ func (v *View) placement() *placement {
 
 func (m *Machine) newPlacement() *placement {
 	p := m.view.placement()
-	p.reached = map[string]bool{}
+	p.reached, p.suspected = map[string]bool{}, m.suspected()
 	for _, v := range m.order {
 		if v.successor != "" {
 			p.assign(v.name, v.successor)

@@ -45,12 +45,14 @@ func (m *Machine) seated(v *vip) bool { return v.seat != nil && v.seat.Life == m
 // observeSeat brings a VIP's state up to the seat's latest revision.
 func (m *Machine) observeSeat(v *vip) {
 	old, s := v.seat, m.view.Seats[v.name]
-	v.seat, v.overtaken = s, false
+	v.seat, v.overtaken = s, v.overtaken && s != nil && m.now.Sub(v.seatedAt) < s.Failover
 	if s == old || s != nil && old != nil && s.Revision == old.Revision {
 		return
 	}
 	v.unsettled, v.giving, v.proposed, v.dropping, v.intent, v.readied = false, false, nil, nil, 0, 0
-	v.overtaken = v.successor == "" && s != nil && old != nil && s.Term != old.Term && s.Why.Cause == record.HolderSilent
+	if s == nil || old == nil || s.Term != old.Term {
+		v.overtaken = v.successor == "" && s != nil && old != nil && s.Why.Cause == record.HolderSilent
+	}
 	v.link.seen = m.now
 	v.openSince, v.sessionless, v.successor, v.carried = 0, 0, "", 0
 	if s != nil && (old == nil || old.Term != s.Term) {

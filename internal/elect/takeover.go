@@ -15,7 +15,7 @@ type succession struct {
 	sessionless clock.Instant // since when its holder has lacked a session
 	forced      force
 	// overtaken says that another node took the seat before we could plan for it.
-	// For one plan it counts as moving in its turn, so that we share out the dead
+	// For a failover it counts as moving in its turn, so that we share out the dead
 	// holder's other VIPs just as that node did.
 	overtaken bool
 }
@@ -57,8 +57,8 @@ func (m *Machine) findOpening(v *vip) (opening, bool) {
 		return m.refereedOpening(v)
 	}
 	// Rule 1: the fast way needs every witness, the slow way needs one and the wait.
-	withdrawn := m.view.withdrawals(s)
-	if m.view.Deserted(s) {
+	withdrawn := m.withdrawals(s)
+	if len(withdrawn) > 0 && len(withdrawn) == len(s.Witnesses) {
 		return opening{cause: record.HolderSilent, relied: withdrawn}, true
 	}
 	slow := opening{cause: record.SessionLost, wait: max(s.TTL, s.Wait), relied: withdrawn}

@@ -70,21 +70,11 @@ func (v *View) HasSession(node string, life record.Life) bool {
 	return m != nil && (m.Foreign() || m.Life == life)
 }
 
-// withdrawals returns the records of the seat's witnesses that have withdrawn
-// from its holder. An absent record is not a withdrawal.
-func (v *View) withdrawals(s *record.Seat) []*record.Member {
-	var withdrawn []*record.Member
-	for _, name := range s.Witnesses {
-		if m := v.Members[name]; m != nil && slices.Contains(m.Withdrawn, s.Life) {
-			withdrawn = append(withdrawn, m)
-		}
-	}
-	return withdrawn
-}
-
-// Deserted reports that the seat has witnesses and every one has withdrawn.
+// Deserted reports that the seat has witnesses and the record of every one says that it has withdrawn.
 func (v *View) Deserted(s *record.Seat) bool {
-	return len(s.Witnesses) > 0 && len(v.withdrawals(s)) == len(s.Witnesses)
+	return len(s.Witnesses) > 0 && !slices.ContainsFunc(s.Witnesses, func(name string) bool {
+		return v.Members[name] == nil || !slices.Contains(v.Members[name].Withdrawn, s.Life)
+	})
 }
 
 // liveWitnesses counts the seat's witnesses that have a session.

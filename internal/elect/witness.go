@@ -12,7 +12,7 @@ import (
 // grantee is one life that this node gives promises to.
 //
 //	promising ──silent, or long without a session──▶ muted, until the last promise has run out
-//	    ▲                                              │ the withdrawal is sent
+//	    ▲                                              │ the withdrawal, or notice of it, is sent
 //	    └──── our record is seen without it ─────── barred
 type grantee struct {
 	node     string        // known once a seat or member record names the life
@@ -55,6 +55,9 @@ func (m *Machine) Heard(now clock.Instant, p Packet, from netip.AddrPort) {
 		m.heardQuery(p, from)
 	case Confirm:
 		m.heardConfirm(p)
+	case Notice:
+		m.noteNotice(p)
+		m.replan()
 	}
 }
 

@@ -25,7 +25,7 @@ var breakages = []struct {
 	edits []edit
 }{
 	{"1: one witness is enough for a fast takeover", []edit{
-		{"view.go", "len(v.withdrawals(s)) == len(s.Witnesses)", "len(v.withdrawals(s)) > 0"},
+		{"takeover.go", " && len(withdrawn) == len(s.Witnesses)", ""},
 	}},
 	{"1: a slow takeover needs no witness", []edit{
 		{"takeover.go", "return slow, ownName && live == 0", "return slow, true"},
@@ -89,6 +89,14 @@ var breakages = []struct {
 	{"14: a seat covers a hold as soon as it names the node", []edit{
 		{"referee.go", "	case l.taken == 0:\n", "	case l.taken == 0:\n	case m.seated(v):\n l.taken, v.accepted = 0, true\n"},
 	}},
+	{"15: a witness that gave notice resumes without a write", []edit{
+		{"notice.go", "			m.bar(life)\n			m.self.unsettled = true\n", "g.barredAt = m.now\n"},
+		{"notice.go", "!g.barred && ", "!g.barred && !m.noticed(own, life) && "},
+	}},
+	{"15: a notice counts for a later revision", []edit{
+		{"notice.go", "n.revision == witness.Revision && ", ""},
+		{"notice.go", "return member.Revision > n.revision", "return false"},
+	}},
 	{"a lingering node goes on answering", []edit{
 		{"linger.go", "Lingering: true, ", ""},
 	}},
@@ -97,7 +105,7 @@ var breakages = []struct {
 	}},
 }
 
-var refereeRule = regexp.MustCompile(`^1\d:`)
+var refereeRule = regexp.MustCompile(`^1[0-4]:`)
 
 // stories stand in for the schedules where those seldom meet a rule.
 var stories = map[string]string{"14:": "TestATakeoverThatLandsLateMakesNoSecondHolder"}

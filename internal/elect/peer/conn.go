@@ -41,7 +41,7 @@ type stream struct {
 }
 
 // maxStreams bounds the replay table. Only holders of the key can add to it,
-// four entries for each start of a node.
+// five entries for each start of a node.
 const maxStreams = 4096
 
 // Rejected counts the packets that were dropped, by reason.

@@ -52,7 +52,7 @@ func (c *codec) sign(data []byte) []byte {
 func (c *codec) encode(p elect.Packet) []byte {
 	b := append(make([]byte, 0, packetSize), c.header[:]...)
 	b = append(b, byte(p.Kind))
-	for _, field := range [...]uint64{uint64(p.From), uint64(p.To), uint64(p.Revision), uint64(p.Sent), uint64(p.Promise)} {
+	for _, field := range [...]uint64{uint64(p.From), uint64(p.To), uint64(p.Revision), uint64(p.Sent), uint64(p.Promise) | uint64(p.Withdrawn)} {
 		b = binary.BigEndian.AppendUint64(b, field)
 	}
 	return append(b, c.sign(b)...)
@@ -70,7 +70,11 @@ func (c *codec) decode(b []byte) (elect.Packet, error) {
 		Kind: elect.Kind(b[headerSize]), From: record.Life(field(0)), To: record.Life(field(1)),
 		Revision: int64(field(2)), Sent: clock.Instant(field(3)), Promise: time.Duration(field(4)),
 	}
-	if p.Kind < elect.Beat || p.Kind > elect.Confirm || p.From == 0 || p.To == 0 || p.Sent <= 0 || p.Promise <= 0 || p.Promise > elect.MaxPromise {
+	inRange := p.Promise > 0 && p.Promise <= elect.MaxPromise
+	if p.Kind == elect.Notice {
+		p.Promise, p.Withdrawn, inRange = 0, record.Life(field(4)), field(4) != 0
+	}
+	if p.Kind < elect.Beat || p.Kind > elect.Notice || p.From == 0 || p.To == 0 || p.Sent <= 0 || !inRange {
 		return elect.Packet{}, errInvalid
 	}
 	return p, nil

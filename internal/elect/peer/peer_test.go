@@ -35,13 +35,14 @@ func FuzzDecode(f *testing.F) {
 	c := newCodec(key)
 	f.Add(c.encode(beat), false)
 	f.Add(c.encode(elect.Packet{Kind: elect.Ack, From: 9, To: 8, Sent: 7, Promise: elect.MaxPromise + 1}), true)
+	f.Add(c.encode(elect.Packet{Kind: elect.Notice, From: 9, To: 8, Sent: 7, Withdrawn: 1 << 63}), false)
 	f.Add([]byte("vp"), false)
 	f.Fuzz(func(t *testing.T, data []byte, signed bool) {
 		if signed && len(data) == packetSize { // or the fuzzer would never get past the signature
 			data = append(slices.Clone(data[:signedSize]), c.sign(data[:signedSize])...)
 		}
 		p, err := c.decode(data)
-		if err == nil && (!bytes.Equal(c.encode(p), data) || p.Promise <= 0 || p.Promise > elect.MaxPromise) {
+		if err == nil && (!bytes.Equal(c.encode(p), data) || (p.Promise <= 0) != (p.Kind == elect.Notice) || p.Promise > elect.MaxPromise) {
 			t.Errorf("%x was accepted as %+v", data, p)
 		}
 	})
