@@ -77,7 +77,7 @@ demo: build ## Three nodes, a failover, an upgrade under load, and what a client
 bench: deps build ## vipd against keepalived
 	@go run ./test/bench $(ARGS)
 
-chaos: deps build ## Five nodes under a seeded schedule of faults
+chaos: deps build ## Three kinds of cluster under a seeded schedule of faults
 	@go run ./test/chaos $(ARGS)
 
 sim: ## A million simulated schedules of the election

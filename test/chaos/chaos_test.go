@@ -16,7 +16,7 @@ func TestMain(m *testing.M) {
 
 func TestOneMinuteOfChaos(t *testing.T) {
 	t.Parallel()
-	r := run(t, options{seed: 1, faults: 1000, limit: time.Minute})
+	r := run(t, options{shape: five, seed: 1, faults: 1000, limit: time.Minute})
 	var summary strings.Builder
 	r.print(&summary)
 	t.Log(summary.String())
@@ -33,8 +33,16 @@ func TestOneMinuteOfChaos(t *testing.T) {
 
 func TestTheJudgeCatchesADisabledFence(t *testing.T) {
 	t.Parallel()
-	r := run(t, options{seed: 2, faults: 300, limit: 10 * time.Minute, noFence: true})
+	r := run(t, options{shape: five, seed: 2, faults: 300, limit: 10 * time.Minute, noFence: true})
 	if len(r.findings) == 0 || !strings.HasPrefix(r.findings[0], "two holders") {
 		t.Errorf("after %d faults the findings are %q, want two holders", len(r.incidents), r.findings)
+	}
+}
+
+func TestTheJudgeMeasuresALie(t *testing.T) {
+	at := func(second int64) time.Time { return time.Unix(second, 0) }
+	sayings := []saying{{at(0), true}, {at(2), true}, {at(3), false}, {at(4), true}, {at(9), true}, {at(20), true}}
+	if lie := longestLie(sayings, lab.Gap{Start: at(1), End: at(10)}); lie != 5*time.Second {
+		t.Errorf("got %v", lie)
 	}
 }

@@ -16,6 +16,8 @@ const (
 	// until every VIP is served. It counts from when etcd and BGP work again.
 	bound = 4*ttl + 4*failover
 
+	linger = 2 * time.Second
+
 	httpPort = 9476
 )
 
@@ -30,6 +32,17 @@ type vip struct {
 // documentation, so it has the half of NetC that the routed VIP is not in.
 var farNet = lab.Net{V4: netip.MustParsePrefix("203.0.113.128/25"), V6: netip.MustParsePrefix("2001:db8:f::/64")}
 
+// shape is a kind of cluster.
+type shape string
+
+const (
+	five  shape = "five"  // with a three-member etcd of its own
+	mixed shape = "mixed" // the same, with lb1 and lb2 of the first release
+	pair  shape = "pair"  // two nodes with embedded etcd and a referee, and no BGP
+)
+
+var shapes = []shape{five, mixed, pair}
+
 // cluster is the system under test:
 //
 //	 ┌───────┬──────┬─────────┐                               NetB: etcd and beats
@@ -37,29 +50,47 @@ var farNet = lab.Net{V4: netip.MustParsePrefix("203.0.113.128/25"), V6: netip.Mu
 //	 └───────┴────────────────────────┴───────┘ └───────────┘ NetA: VIPs and BGP; farNet
 type cluster struct {
 	*lab.Cluster
-	t    lab.TB
-	vips []*vip
-	// elder is never restarted, so that a leak has the whole run to show in.
+	t       lab.TB
+	shape   shape
+	vips    []*vip
+	referee *lab.Host
+	// elder is never restarted, so that a leak has the whole run to show in. A pair has none.
 	elder *lab.Node
 }
 
-func newCluster(t lab.TB) *cluster {
-	c := &cluster{t: t, vips: []*vip{
+func newCluster(t lab.TB, shape shape) *cluster {
+	c := &cluster{t: t, shape: shape, vips: []*vip{
 		{name: "web", announce: "arp", addresses: [2]netip.Addr{lab.NetA.IP4(100), lab.NetA.IP6(100)}},
 		{name: "api", announce: "bgp", addresses: [2]netip.Addr{lab.NetC.IP4(100), lab.NetC.IP6(100)}},
 	}}
-	c.Cluster = lab.NewCluster(t, lab.ClusterOptions{
-		Nodes: 5, TwoNetworks: true, Config: c.config(failover), EtcdKeys: fmt.Sprintf("ttl = %q", ttl),
+	options := lab.ClusterOptions{
+		Nodes: 5, TwoNetworks: true, EtcdKeys: fmt.Sprintf("ttl = %q", ttl), Disk: lab.DiskOptions{Slowable: true},
 		Etcd: lab.EtcdOptions{Members: 3, Flags: []string{"--heartbeat-interval=50", "--election-timeout=500"}},
-	})
-	c.elder = c.Nodes[4]
+	}
+	if shape == pair {
+		options.Nodes, options.Embedded, c.vips = 2, 2, c.vips[:1]
+	}
+	c.Cluster = lab.NewCluster(t, options)
+	for i, n := range c.Nodes {
+		if shape == mixed && i < 2 {
+			if n.Programs = lab.FirstRelease(t); n.Programs == "" {
+				t.Fatalf("this checkout lacks the first release")
+			}
+		}
+		c.configure(n, failover)
+		n.OnBoot(n.AnswerCalls)
+	}
 	far := c.Segment(farNet)
 	router, outside := c.Router("tor", 254, c.LAN), far.Host("outside", 2)
 	far.Attach(router, 1)
+	c.referee = router
 	for _, h := range append(lab.HostsOf(c.Nodes...), outside) {
 		h.Gateway(router)
 	}
-	router.Routing(lab.BIRD, c.birdConfig())
+	if shape != pair {
+		c.elder = c.Nodes[4]
+		router.Routing(lab.BIRD, c.birdConfig())
+	}
 	c.Up()
 
 	c.Pace = lab.Pace{Probe: 10 * time.Millisecond, Solicit: 5 * time.Millisecond}
@@ -78,15 +109,31 @@ func newCluster(t lab.TB) *cluster {
 	return c
 }
 
-func (c *cluster) config(failover time.Duration) string {
+func (c *cluster) configure(n *lab.Node, failover time.Duration) {
 	var text strings.Builder
 	fmt.Fprintf(&text, "failover = %q\nhttp = \"127.0.0.1:%d\"\n", failover, httpPort)
-	text.WriteString("[bgp]\nasn = 65001\n[bgp.peer.tor]\naddress = \"192.0.2.254\"\n")
+	if c.shape != pair {
+		text.WriteString("[bgp]\nasn = 65001\n[bgp.peer.tor]\naddress = \"192.0.2.254\"\n")
+	}
 	for _, v := range c.vips {
 		// On eth0, a routed VIP answers neighbour discovery too, and so the judge can see it.
 		fmt.Fprintf(&text, "[vip.%s]\naddresses = [%q, %q]\ninterface = \"eth0\"\nannounce = [%q]\n", v.name, v.addresses[0], v.addresses[1], v.announce)
+		if v.announce == "arp" && n.Programs == "" {
+			fmt.Fprintf(&text, "linger = %q\n", linger)
+		}
+		if c.shape == pair {
+			text.WriteString("referee = \"gateway\"\n")
+		}
 	}
-	return text.String()
+	n.Configure(c.TOML(text.String()))
+}
+
+// etcdHosts returns the hosts of etcd's members.
+func (c *cluster) etcdHosts() []*lab.Host {
+	if c.Etcd == nil {
+		return lab.HostsOf(c.Nodes...)
+	}
+	return c.Etcd.Hosts()
 }
 
 func (c *cluster) birdConfig() string {

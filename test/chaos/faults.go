@@ -1,8 +1,11 @@
 package main
 
 import (
+	"context"
 	"fmt"
 	"math/rand/v2"
+	"net/netip"
+	"slices"
 	"syscall"
 	"time"
 
@@ -42,13 +45,29 @@ func (s strike) flushRuleset() { s.node.Run("nft", "flush ruleset") }
 
 // ctl runs a command that other faults may rightly make fail, and does not wait for it.
 func (s strike) ctl(args ...string) (wait func()) {
-	p := s.node.Start(lab.Binary(s.t, "vipctl"), append([]string{"--socket", s.node.Socket(), "--timeout", "3s"}, args...)...)
+	p := s.node.Start(s.node.Program("vipctl"), append([]string{"--socket", s.node.Socket(), "--timeout", "3s"}, args...)...)
 	return func() { p.Wait() }
 }
 
-const flushFault = "ruleset flushed"
+// These take the fence away for a moment.
+const flushFault, loadFault = "ruleset flushed", "firewall reloaded"
 
-var faults = []fault{
+// menu returns the faults that the cluster must stand. A pair is spared what parts
+// its machines from each other and not from the referee, as its manual says.
+func (c *cluster) menu() []fault {
+	if c.shape == pair {
+		return slices.Concat(nodeFaults, pairFaults)
+	}
+	return slices.Concat(nodeFaults, clusterFaults)
+}
+
+var pairFaults = []fault{
+	{"management cut", anywhere, func(s strike) func() { return s.node.Links()[1].Kill(lab.BothWays) }},
+	{"unplugged", anywhere, func(s strike) func() { return s.Cut(s.node.Host) }},
+	{"referee dead", anywhere, func(s strike) func() { return s.Cut(s.referee) }},
+}
+
+var nodeFaults = []fault{
 	{"kill -9", aMortal, func(s strike) func() {
 		s.node.Daemon.Kill()
 		if s.noFence {
@@ -73,6 +92,57 @@ var faults = []fault{
 		s.node.Daemon.Signal(syscall.SIGSTOP)
 		return func() { s.node.Daemon.Signal(syscall.SIGCONT) }
 	}},
+	{"restart in place", aMortal, func(s strike) func() {
+		wait := s.ctl("restart") // which the first release does not know
+		return func() { wait(); s.node.Status() }
+	}},
+	{"dead port", anywhere, func(s strike) func() { return s.node.Eth0().Kill(lab.BothWays) }},
+	{"slow disk", theEtcd, func(s strike) func() {
+		return pick(s.rand, s.etcdHosts()).SlowDisk(pick(s.rand, []time.Duration{200 * time.Millisecond, lab.Stalled}))
+	}},
+	{"slow disks", theEtcd, func(s strike) func() { return s.SlowDisks(time.Duration(20+s.rand.IntN(200)) * time.Millisecond) }},
+	{loadFault, aNode, func(s strike) func() {
+		saved := s.node.WriteFile("saved.nft", "flush ruleset\n"+s.node.Run("nft", "list", "ruleset"))
+		if r := s.node.Try("nft", "-f", saved); r.Code != 0 && s.node.Programs == "" {
+			s.t.Errorf("%s's saved ruleset does not load: %v", s.node, r)
+		}
+		return nil
+	}},
+	{flushFault, aNode, func(s strike) func() {
+		s.flushRuleset()
+		return nil
+	}},
+	{"addresses flushed", aNode, func(s strike) func() {
+		for _, v := range s.vips {
+			for _, addr := range v.addresses {
+				s.node.Try("ip", "address", "del", fmt.Sprintf("%v/%d", addr, addr.BitLen()), "dev", "eth0")
+			}
+		}
+		return nil
+	}},
+	{"move", aNode, func(s strike) func() { return s.ctl("move", pick(s.rand, s.vips).name) }},
+	{"lingering move", aNode, func(s strike) func() {
+		// The old holder lingers for as long as it has a connection.
+		ctx, cancel := context.WithTimeout(context.Background(), 100*time.Millisecond)
+		defer cancel()
+		conn, err := s.Client.Dial(ctx, "tcp", netip.AddrPortFrom(s.vips[0].addresses[0], lab.CallPort).String())
+		wait := s.ctl("move", s.vips[0].name)
+		return func() {
+			if wait(); err == nil {
+				_ = conn.Close()
+			}
+		}
+	}},
+	{"drain", aNode, func(s strike) func() {
+		wait := s.ctl("drain")
+		return func() {
+			wait()
+			lab.Eventually(s.t, "resuming", func() error { return s.node.Ctl("resume").Err() })
+		}
+	}},
+}
+
+var clusterFaults = []fault{
 	// A cut parts hosts on both networks. A dead port is on the VIPs' link alone.
 	{"cut from etcd", anywhere, func(s strike) func() { return s.Cut(s.node.Host, s.Etcd.Hosts()...) }},
 	{"cut from peers", anywhere, func(s strike) func() { return s.Cut(s.node.Host, lab.HostsOf(s.Others(s.node)...)...) }},
@@ -83,7 +153,6 @@ var faults = []fault{
 	{"cut inwards", anywhere, func(s strike) func() {
 		return s.Drop(lab.Flow{From: append(lab.HostsOf(s.Others(s.node)...), pick(s.rand, s.Etcd.Hosts())), To: []*lab.Host{s.node.Host}})
 	}},
-	{"dead port", anywhere, func(s strike) func() { return s.node.Eth0().Kill(lab.BothWays) }},
 	{"dead port inbound", anywhere, func(s strike) func() { return s.node.Eth0().Kill(lab.Inbound) }},
 	{"dead port outbound", anywhere, func(s strike) func() { return s.node.Eth0().Kill(lab.Outbound) }},
 	{"packet loss", anywhere, func(s strike) func() {
@@ -105,29 +174,9 @@ var faults = []fault{
 		}
 		return nil
 	}},
-	{flushFault, aNode, func(s strike) func() {
-		s.flushRuleset()
-		return nil
-	}},
-	{"addresses flushed", aNode, func(s strike) func() {
-		for _, v := range s.vips {
-			for _, addr := range v.addresses {
-				s.node.Try("ip", "address", "del", fmt.Sprintf("%v/%d", addr, addr.BitLen()), "dev", "eth0")
-			}
-		}
-		return nil
-	}},
 	{"reload", aNode, func(s strike) func() {
-		s.node.Configure(s.TOML(s.config(pick(s.rand, []time.Duration{failover, failover * 2 / 3}))))
+		s.configure(s.node, pick(s.rand, []time.Duration{failover, failover * 2 / 3}))
 		s.node.Daemon.Signal(syscall.SIGHUP)
 		return nil
-	}},
-	{"move", aNode, func(s strike) func() { return s.ctl("move", pick(s.rand, s.vips).name) }},
-	{"drain", aNode, func(s strike) func() {
-		wait := s.ctl("drain")
-		return func() {
-			wait()
-			lab.Eventually(s.t, "resuming", func() error { return s.node.Ctl("resume").Err() })
-		}
 	}},
 }

@@ -21,7 +21,8 @@ type result struct {
 	samples    [][]float64
 	tracks     []track
 	excused    int
-	findings   []string // empty if vipd kept its promises
+	longestLie time.Duration // for which a status called a dark VIP served
+	findings   []string      // empty if vipd kept its promises
 }
 
 // track is who answered for one address, and when nobody did.
@@ -44,7 +45,7 @@ func (r *result) print(out io.Writer) {
 	for _, i := range r.incidents {
 		counts[i.name]++
 	}
-	fmt.Fprintf(out, "seed %d: %d faults in %v, with failover %v and ttl %v\n", r.seed, len(r.incidents), r.end.Sub(r.start).Round(time.Second), failover, ttl)
+	fmt.Fprintf(out, "%s, seed %d: %d faults in %v, with failover %v and ttl %v\n", r.options.shape, r.seed, len(r.incidents), r.end.Sub(r.start).Round(time.Second), failover, ttl)
 	for _, name := range slices.Sorted(maps.Keys(counts)) {
 		fmt.Fprintf(out, "  %4d %s\n", counts[name], name)
 	}
@@ -55,8 +56,9 @@ func (r *result) print(out io.Writer) {
 		fmt.Fprintf(out, "all served after the faults' end: median %v, worst %v, bound %v\n",
 			waits[len(waits)/2].Round(time.Millisecond), waits[len(waits)-1].Round(time.Millisecond), bound)
 	}
+	fmt.Fprintf(out, "a dark VIP was called served: for %v at worst, bound %v\n", r.longestLie.Round(time.Millisecond), statusBound)
 	if len(r.samples) < leastSamples {
-		fmt.Fprintln(out, "growth: not judged, because the run was too short")
+		fmt.Fprintln(out, "growth: not judged, because the run was too short or restarts every node")
 	} else {
 		for i, g := range gauges {
 			early, late := r.growth(i)

@@ -20,14 +20,16 @@ func (i incident) String() string { return i.start.Format("15:04:05.000 ") + i.n
 // run plays rounds. In each, up to four faults begin within a second of each
 // other and end together, and then service must return.
 func run(t lab.TB, o options) *result {
-	c := newCluster(t)
+	c := newCluster(t, o.shape)
 	r := &result{options: o, cluster: c, start: time.Now()}
 	for round := uint64(0); len(r.incidents) < o.faults && time.Since(r.start) < o.limit && len(r.findings) == 0; round++ {
 		from := len(r.incidents)
+		asked := r.askStatus()
 		r.playRound(rand.New(rand.NewPCG(o.seed, round)))
 		r.awaitService(r.incidents[from:])
 		r.judgeOverlaps(r.incidents[from:])
-		if round%5 == 0 {
+		r.judgeStatus(asked(), r.incidents[from:])
+		if round%5 == 0 && c.elder != nil {
 			r.samples = append(r.samples, c.sample())
 		}
 	}
@@ -38,34 +40,25 @@ func run(t lab.TB, o options) *result {
 }
 
 func (r *result) playRound(random *rand.Rand) {
-	var ends []func()
-	var endEtcd func()
+	ends := map[target][]func(){}
 	struck, etcdStruck, from := map[*lab.Node]bool{}, false, len(r.incidents)
 	for range 1 + random.IntN(4) {
-		f, node := pick(random, faults), r.victim(random)
+		f, node := pick(random, r.menu()), r.victim(random)
 		if f.target == theEtcd && etcdStruck || f.target <= aMortal && struck[node] || f.target == aMortal && node == r.elder {
 			continue
 		}
 		struck[node] = struck[node] || f.target <= aMortal
 		r.incidents = append(r.incidents, incident{name: f.name, node: node.Name, start: time.Now()})
-		end := f.start(strike{r.cluster, random, node, r.noFence})
-		switch {
-		case f.target == theEtcd:
-			etcdStruck, endEtcd = true, end
-		case f.target == anywhere:
-			ends = slices.Insert(ends, 0, end)
-		case end != nil:
-			ends = append(ends, end)
+		etcdStruck = etcdStruck || f.target == theEtcd
+		if end := f.start(strike{r.cluster, random, node, r.noFence}); end != nil {
+			ends[f.target] = append(ends[f.target], end)
 		}
 		time.Sleep(time.Duration(random.Int64N(int64(pick(random, []time.Duration{10 * time.Millisecond, failover + failover/4})))))
 	}
 	// Mostly around the time of a fast takeover, and now and then past every timer.
 	time.Sleep(time.Duration(random.Int64N(int64(pick(random, []time.Duration{2 * failover, 4 * failover, 4 * failover, 3 * ttl})))))
 	// The network and etcd come back first, because resuming a drained node needs them.
-	if endEtcd != nil {
-		ends = slices.Insert(ends, 0, endEtcd)
-	}
-	for _, end := range ends {
+	for _, end := range slices.Concat(ends[anywhere], ends[theEtcd], ends[aMortal], ends[aNode]) {
 		end()
 	}
 	for i := range r.incidents[from:] {
@@ -95,7 +88,7 @@ func (r *result) awaitService(round []incident) {
 		for i, w := range v.watches {
 			for w.Holder() == "" {
 				if time.Since(healed) > bound {
-					r.findf("nobody answers for %v, %v after the end of %v\n%s", v.addresses[i], bound, round, r.elder.Ctl("why", v.name).Stdout)
+					r.findf("nobody answers for %v, %v after the end of %v\n%s", v.addresses[i], bound, round, r.Nodes[len(r.Nodes)-1].Ctl("why", v.name).Stdout)
 					return
 				}
 			}
@@ -105,7 +98,7 @@ func (r *result) awaitService(round []incident) {
 }
 
 // judgeOverlaps reports two holders. The one excuse is the documented moment
-// between a ruleset's being flushed and vipd's putting the fence back.
+// between a ruleset's being flushed or loaded and vipd's putting the fence back.
 func (r *result) judgeOverlaps(round []incident) {
 	const rebuild = 250 * time.Millisecond
 	r.excused = 0
@@ -113,7 +106,7 @@ func (r *result) judgeOverlaps(round []incident) {
 		for i, w := range v.watches {
 			for _, o := range w.Overlaps() {
 				if slices.ContainsFunc(r.incidents, func(f incident) bool {
-					return f.name == flushFault && slices.Contains(o.Hosts[:], f.node) && o.Start.After(f.start) && o.End.Sub(f.start) < rebuild
+					return (f.name == flushFault || f.name == loadFault) && slices.Contains(o.Hosts[:], f.node) && o.Start.After(f.start) && o.End.Sub(f.start) < rebuild
 				}) {
 					r.excused++
 					continue

@@ -46,7 +46,7 @@ func (r *result) svg() string {
 		text(float64(left+70*(len(r.Nodes)+i)+20), "start", key[0])
 	}
 	y += rowHeight / 2
-	for _, f := range faults {
+	for _, f := range r.menu() {
 		row(f.name)
 		for _, i := range r.incidents {
 			if i.name == f.name && strings.HasPrefix(f.name, "etcd") {

@@ -23,7 +23,8 @@ type Node struct {
 	Programs string
 }
 
-func (n *Node) program(name string) string {
+// Program returns the path of the node's vipd or vipctl.
+func (n *Node) Program(name string) string {
 	if n.Programs != "" {
 		return filepath.Join(n.Programs, name)
 	}
@@ -55,7 +56,7 @@ func (n *Node) Configure(toml string) {
 // Launch starts vipd and returns at once.
 func (n *Node) Launch() {
 	n.lab.t.Helper()
-	cmd := exec.Command(n.program("vipd"), "run", "--config", n.ConfigPath())
+	cmd := exec.Command(n.Program("vipd"), "run", "--config", n.ConfigPath())
 	cmd.Env = append(os.Environ(), n.Env...)
 	n.Daemon = n.StartCmd(cmd)
 	n.Daemon.current = n.Programs == ""
@@ -77,7 +78,7 @@ func (n *Node) Running() bool { return n.Daemon != nil && !n.Daemon.Exited() }
 // Ctl runs vipctl against the node.
 func (n *Node) Ctl(args ...string) Result {
 	n.lab.t.Helper()
-	cmd := exec.Command(n.program("vipctl"), args...)
+	cmd := exec.Command(n.Program("vipctl"), args...)
 	cmd.Env = append(os.Environ(), "VIPD_SOCKET="+n.Socket())
 	result := n.TryCmd(cmd)
 	if n.Daemon != nil {

@@ -1,0 +1,77 @@
+package main
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"github.com/vipd-project/vipd/internal/api"
+	"github.com/vipd-project/vipd/internal/sys/wake"
+	"github.com/vipd-project/vipd/test/lab"
+)
+
+// statusBound is docs/operating.md's limit on how long a status may call a dark VIP served.
+const statusBound = 2 * ttl
+
+// saying is what a node's status said of the first VIP, when it was asked.
+type saying struct {
+	at     time.Time
+	served bool // and not as the last that it heard before it lost etcd
+}
+
+// askStatus keeps asking this release's nodes, until the function that it returns is called.
+func (c *cluster) askStatus() (stop func() map[string][]saying) {
+	ctx, cancel := context.WithCancel(context.Background())
+	said := make([][]saying, len(c.Nodes))
+	var wg sync.WaitGroup
+	for i, n := range c.Nodes {
+		if n.Programs != "" {
+			continue
+		}
+		wg.Go(func() {
+			for client := api.NewClient(n.Socket()); wake.Sleep(ctx, 200*time.Millisecond); {
+				asked := time.Now()
+				if s, err := api.OpStatus.Call(ctx, client, api.None{}); err == nil {
+					v, _ := s.FindVIP(c.vips[0].name)
+					said[i] = append(said[i], saying{asked, v.Served && (s.Etcd.Reachable || v.Holder == n.Name)})
+				}
+			}
+		})
+	}
+	return func() map[string][]saying {
+		cancel()
+		wg.Wait()
+		byNode := map[string][]saying{}
+		for i, n := range c.Nodes {
+			byNode[n.Name] = said[i]
+		}
+		return byNode
+	}
+}
+
+func (r *result) judgeStatus(said map[string][]saying, round []incident) {
+	for _, gap := range r.vips[0].watches[0].Gaps() {
+		for node, sayings := range said {
+			lie := longestLie(sayings, gap)
+			if r.longestLie = max(r.longestLie, lie); lie > statusBound {
+				r.findf("%s called %s served for %v of the outage from %s, after %v", node, r.vips[0].name, lie, gap.Start.Format("15:04:05.000"), round)
+			}
+		}
+	}
+}
+
+// longestLie returns the longest stretch of a gap throughout which a node said "served".
+func longestLie(sayings []saying, gap lab.Gap) (longest time.Duration) {
+	var since time.Time
+	for _, s := range sayings {
+		switch {
+		case !s.served || s.at.Before(gap.Start) || s.at.After(gap.End):
+			since = time.Time{}
+		case since.IsZero():
+			since = s.at
+		default:
+			longest = max(longest, s.at.Sub(since))
+		}
+	}
+	return longest
+}
