@@ -68,6 +68,6 @@ func (s *Store) prepareMember(dir string) {
 
 func tcpDialer(address string) func(context.Context) (net.Conn, error) {
 	return func(ctx context.Context) (net.Conn, error) {
-		return new(net.Dialer).DialContext(ctx, "tcp", address)
+		return (&net.Dialer{Control: embedded.ResendSoon}).DialContext(ctx, "tcp", address)
 	}
 }

@@ -28,7 +28,7 @@ func (m *runner) listen(ctx context.Context, address netip.AddrPort, protocols .
 		err := c.Control(func(fd uintptr) {
 			set = unix.SetsockoptInt(int(fd), unix.IPPROTO_TCP, unix.TCP_USER_TIMEOUT, int(deadPeer.Milliseconds()))
 		})
-		return errors.Join(err, set)
+		return errors.Join(err, set, ResendSoon("", "", c))
 	}}
 	lc.SetMultipathTCP(false) // the default for listeners, and it lacks that option
 	l, err := lc.Listen(ctx, "tcp", address.String())

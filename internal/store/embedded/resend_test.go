@@ -1,0 +1,36 @@
+package embedded
+
+import (
+	"net"
+	"testing"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/vipd-project/vipd/internal/sys/testkit"
+)
+
+// Raft's messages go out on the connections that a member accepts.
+func TestAnAcceptedConnectionResendsSoon(t *testing.T) {
+	lc := net.ListenConfig{Control: ResendSoon}
+	lc.SetMultipathTCP(false)
+	l, err := lc.Listen(t.Context(), "tcp", "127.0.0.1:0")
+	testkit.Must(t, err)
+	defer l.Close()
+	caller, err := new(net.Dialer).DialContext(t.Context(), "tcp", l.Addr().String())
+	testkit.Must(t, err)
+	defer caller.Close()
+	accepted, err := l.Accept()
+	testkit.Must(t, err)
+	defer accepted.Close()
+	raw, err := accepted.(*net.TCPConn).SyscallConn()
+	testkit.Must(t, err)
+	testkit.Must(t, raw.Control(func(fd uintptr) {
+		if linear, err := unix.GetsockoptInt(int(fd), unix.IPPROTO_TCP, unix.TCP_THIN_LINEAR_TIMEOUTS); linear != 1 {
+			t.Errorf("linear time-outs: %d, %v", linear, err)
+		}
+		// It is rounded up to the kernel's tick.
+		if least, err := unix.GetsockoptInt(int(fd), unix.IPPROTO_TCP, unix.TCP_RTO_MIN_US); err == nil && least > 60_000 {
+			t.Errorf("the least time-out is %d µs", least)
+		}
+	}))
+}
