@@ -46,12 +46,12 @@ groups:
           description: "Look for a forced takeover, without_quorum = keep, nodes that use different etcd clusters, or two clusters in one job."
 
       - alert: VipdNoStandby
-        expr: sum by (job, vip) (vipd_vip_fit) == 1
+        expr: sum by (job, vip) (vipd_vip_fit) == 1 unless sum by (job, vip) (vipd_vip_other_role) > 0
         for: 15m
         labels: {severity: warning}
         annotations:
           summary: "Only one node can hold {{ $labels.vip }}"
-          description: "Run: vipctl why {{ $labels.vip }}. Silence this for a VIP that follows a database's leader."
+          description: "Run: vipctl why {{ $labels.vip }}. Silence this for a VIP that follows a leader by etcd_key."
 
       - alert: VipdFlapping
         expr: max by (job, vip) (changes(vipd_vip_term[15m])) > 4

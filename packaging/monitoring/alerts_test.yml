@@ -12,6 +12,8 @@ tests:
       - {series: 'vipd_vip_term{job="vipd",instance="a",vip="web"}', values: 1x18 2x1}
       - {series: 'vipd_vip_fit{job="vipd",instance="a",vip="web"}', values: 1x20}
       - {series: 'vipd_vip_fit{job="vipd",instance="b",vip="web"}', values: 1x20}
+      - {series: 'vipd_vip_fit{job="vipd",instance="a",vip="primary"}', values: 1x20}
+      - {series: 'vipd_vip_other_role{job="vipd",instance="b",vip="primary"}', values: 1x20}
       - {series: 'vipd_etcd_reachable{job="vipd",instance="a"}', values: 1x20}
       - {series: 'vipd_etcd_members{job="vipd",instance="a"}', values: 3x20}
       - {series: 'vipd_etcd_members_up{job="vipd",instance="a"}', values: 3x20}

@@ -18,6 +18,7 @@ import (
 	"github.com/vipd-project/vipd/internal/api"
 	"github.com/vipd-project/vipd/internal/api/apitest"
 	"github.com/vipd-project/vipd/internal/api/metrics"
+	"github.com/vipd-project/vipd/internal/diag"
 )
 
 const monitoring = "../../../packaging/monitoring/"
@@ -70,6 +71,17 @@ func TestValues(t *testing.T) {
 		}
 	}
 	promtool(t, got, "check", "metrics")
+}
+
+func TestAReplicaIsToldFromAnUnfitNode(t *testing.T) {
+	status := apitest.Status()
+	v := &status.VIPs[0]
+	for code, want := range map[diag.Code]int{diag.OtherRole: 1, diag.CheckFailing: 0} {
+		v.Candidates = []api.Candidate{{Node: "another", Reason: diag.Reason{Code: diag.OtherRole}}, {Node: status.Node, Reason: diag.Reason{Code: code}}}
+		if line := fmt.Sprintf("vipd_vip_other_role{vip=%q} %d\n", v.Name, want); !strings.Contains(scrape(status), line) {
+			t.Errorf("%s: no %s", code, line)
+		}
+	}
 }
 
 func TestOddTextCostsNoScrape(t *testing.T) {

@@ -2,8 +2,10 @@ package metrics
 
 import (
 	"github.com/prometheus/client_golang/prometheus"
+	"slices"
 
 	"github.com/vipd-project/vipd/internal/api"
+	"github.com/vipd-project/vipd/internal/diag"
 )
 
 // snapshot is a [prometheus.Collector] of one status.
@@ -65,13 +67,14 @@ func (s snapshot) etcd(out sink) {
 }
 
 var (
-	vipServed  = gauge("vipd_vip_served", "Whether any node serves the VIP, as far as this one knows.", "vip")
-	vipHeld    = gauge("vipd_vip_held", "Whether this node answers for the VIP. It sums to 1 over the cluster.", "vip")
-	vipAnycast = gauge("vipd_anycast_announced", "Whether this node announces the anycast VIP.", "vip")
-	vipFit     = gauge("vipd_vip_fit", "Whether this node could hold the VIP.", "vip")
-	vipTerm    = gauge("vipd_vip_term", "The VIP's term, which rises with each change of holder.", "vip")
-	vipWitness = gauge("vipd_vip_witnesses", "Witnesses that the holder has; on the holder only.", "vip")
-	vipQuorum  = gauge("vipd_vip_quorum_left_seconds", "Time until the fence closes unless promises are renewed; on the holder only.", "vip")
+	vipServed    = gauge("vipd_vip_served", "Whether any node serves the VIP, as far as this one knows.", "vip")
+	vipHeld      = gauge("vipd_vip_held", "Whether this node answers for the VIP. It sums to 1 over the cluster.", "vip")
+	vipAnycast   = gauge("vipd_anycast_announced", "Whether this node announces the anycast VIP.", "vip")
+	vipFit       = gauge("vipd_vip_fit", "Whether this node could hold the VIP.", "vip")
+	vipOtherRole = gauge("vipd_vip_other_role", "Whether this node is unfit only by its role, as a database's replica is.", "vip")
+	vipTerm      = gauge("vipd_vip_term", "The VIP's term, which rises with each change of holder.", "vip")
+	vipWitness   = gauge("vipd_vip_witnesses", "Witnesses that the holder has; on the holder only.", "vip")
+	vipQuorum    = gauge("vipd_vip_quorum_left_seconds", "Time until the fence closes unless promises are renewed; on the holder only.", "vip")
 )
 
 func (s snapshot) vips(out sink) {
@@ -79,6 +82,7 @@ func (s snapshot) vips(out sink) {
 		holding := v.State == api.Holding
 		out.flag(vipServed, v.Served, v.Name)
 		out.flag(vipFit, v.State != api.Unfit, v.Name)
+		out.flag(vipOtherRole, slices.ContainsFunc(v.Candidates, func(c api.Candidate) bool { return c.Node == s.Node && c.Reason.Code == diag.OtherRole }), v.Name)
 		if v.Anycast {
 			out.flag(vipAnycast, holding, v.Name)
 			continue
