@@ -2,6 +2,9 @@ package elect_test
 
 import (
 	"testing"
+	"time"
+
+	"github.com/vipd-project/vipd/internal/elect"
 )
 
 func TestATakeoverIsTheFirstWriteAfterADeath(t *testing.T) {
@@ -25,4 +28,27 @@ func TestLostNoticesOnlyDelayATakeover(t *testing.T) {
 		a.cutFrom[b.index], b.cutFrom[a.index] = s.now+failover/4+commits, s.now+failover/4+commits
 		s.expect(ttl, 1, failover/2)
 	})
+}
+
+// slowCommits makes every write take that long.
+func (s story) slowCommits(d time.Duration) {
+	s.onWrite = func(n *node, _ elect.Write) { n.process.writesLateUntil = s.now + d }
+}
+
+// One witness misses the last beat, so its write is under way when the other gives notice.
+func TestASpoiledTakeoverKeepsItsTurnAndCostsNoThirdCommit(t *testing.T) {
+	const commit, beat = 190 * time.Millisecond, failover / 5
+	for early := range 2 {
+		tell(t, 3, web, nil, func(s story) {
+			holder, next := s.holder(), s.next()
+			s.slowCommits(commit)
+			holder.cutFrom[s.standbys()[early].index] = s.now + ttl
+			s.run(beat)
+			holder.powerOff()
+			s.expect(ttl, 1, failover*101/100+50*time.Millisecond+2*commit+commits)
+			if s.holder() != next {
+				t.Errorf("the VIP did not go to %s", next.name)
+			}
+		})
+	}
 }

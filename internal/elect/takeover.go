@@ -12,6 +12,7 @@ import (
 type succession struct {
 	successor   string        // who we expect to get it next
 	openSince   clock.Instant // since when it could be taken
+	relied      int64         // the newest revision among the records that open it
 	sessionless clock.Instant // since when its holder has lacked a session
 	forced      force
 	// overtaken says that another node took the seat before we could plan for it.
@@ -96,9 +97,10 @@ func (m *Machine) planTakeover(v *vip, p *placement) {
 		open = false // the node that answers is about to take it
 	}
 	if m.since(&v.openSince, open) == 0 {
-		v.successor = ""
+		v.successor, v.relied = "", 0
 		return
 	}
+	m.reopen(v, o)
 	ranked := p.rank(v.rules())
 	if len(ranked) > 0 && (!slices.Contains(ranked, v.successor) || p.suspected[m.view.Members[v.successor].Life]) {
 		v.successor = ranked[0] // and it stays, so that the shares hold while other seats change
@@ -123,6 +125,17 @@ func (m *Machine) planTakeover(v *vip, p *placement) {
 	}
 	if m.reached(v.openSince.Add(time.Duration(turn) * max(leastStagger, m.beatInterval()))) {
 		m.take(v, o, m.member(), p)
+	}
+}
+
+// reopen begins the turns again when a witness's record changes, as it does after a notice.
+// Every takeover that is under way will then be refused, and need not be waited for.
+func (m *Machine) reopen(v *vip, o opening) {
+	for _, witness := range o.relied {
+		if witness.Revision > v.relied {
+			v.relied, v.openSince = witness.Revision, m.now
+			delete(m.attempts, record.SeatPrefix+v.name)
+		}
 	}
 }
 
