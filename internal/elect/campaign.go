@@ -97,7 +97,7 @@ func (m *Machine) planCampaign(v *vip, p *placement) {
 	m.since(&v.fitSince, v.unfit == nil)
 	own := m.campaignOf(v, m.id.Node)
 	// Better a flapping holder than none, or than a worse one. Comparing is too dear to do for every VIP in every plan.
-	needed := v.seat == nil || v.seat.Vacant() || m.seated(v) || m.view.Deserted(v.seat) ||
+	needed := v.seat == nil || v.seat.Vacant() || m.seated(v) || m.deserted(v.seat) ||
 		!m.view.HasSession(v.seat.Holder, v.seat.Life) || v.unfit == nil && own == nil && p.compareWants(v.name, m.id.Node, v.seat.Holder) < 0
 	if v.unfit == nil && !needed {
 		wait, losses := holdBack(m.id.Node, m.view.History[v.name], m.wall)

@@ -91,6 +91,11 @@ func (m *Machine) withdrawals(s *record.Seat) []*record.Member {
 	return withdrawn
 }
 
+// deserted is View.Deserted, with notices counted too.
+func (m *Machine) deserted(s *record.Seat) bool {
+	return len(s.Witnesses) > 0 && len(m.withdrawals(s)) == len(s.Witnesses)
+}
+
 // suspected returns the lives that some member has withdrawn from.
 func (m *Machine) suspected() map[record.Life]bool {
 	lives := m.view.suspected()

@@ -52,3 +52,21 @@ func TestASpoiledTakeoverKeepsItsTurnAndCostsNoThirdCommit(t *testing.T) {
 		})
 	}
 }
+
+func TestANoticeCallsANodeThatIsHeldBack(t *testing.T) {
+	tell(t, 2, web, nil, func(s story) {
+		for range 3 {
+			holder := s.holder()
+			for _, unfit := range []bool{true, false} {
+				holder.unfit = unfit
+				holder.reload()
+				s.run(time.Second)
+			}
+		}
+		if queue := s.holder().snapshot().Campaigns["web"]; len(queue) != 1 {
+			t.Errorf("%d nodes campaign, so none is held back", len(queue))
+		}
+		s.holder().powerOff()
+		s.expect(ttl, 1, failover*101/100+commits)
+	})
+}

@@ -59,7 +59,7 @@ func (m *Machine) findOpening(v *vip) (opening, bool) {
 	}
 	// Rule 1: the fast way needs every witness, the slow way needs one and the wait.
 	withdrawn := m.withdrawals(s)
-	if len(withdrawn) > 0 && len(withdrawn) == len(s.Witnesses) {
+	if m.deserted(s) {
 		return opening{cause: record.HolderSilent, relied: withdrawn}, true
 	}
 	slow := opening{cause: record.SessionLost, wait: max(s.TTL, s.Wait), relied: withdrawn}

@@ -25,7 +25,7 @@ var breakages = []struct {
 	edits []edit
 }{
 	{"1: one witness is enough for a fast takeover", []edit{
-		{"takeover.go", " && len(withdrawn) == len(s.Witnesses)", ""},
+		{"notice.go", "len(m.withdrawals(s)) == len(s.Witnesses)", "len(m.withdrawals(s)) > 0"},
 	}},
 	{"1: a slow takeover needs no witness", []edit{
 		{"takeover.go", "return slow, ownName && live == 0", "return slow, true"},
