@@ -113,8 +113,9 @@ func vipWarnings(c *elect.Cluster, v api.VIP) (warnings []diag.Warning) {
 
 const nothingMoves = "no VIP can move"
 
-// EtcdWarnings says why nothing can fail over, if etcd is the cause. A cluster that is still forming has nothing to recover.
-func EtcdWarnings(e api.Etcd, forming bool) (warnings []diag.Warning) {
+// EtcdWarnings says why nothing can fail over, if etcd is the cause. A cluster that is still forming has nothing to recover,
+// and nor has one from which this node is locked out.
+func EtcdWarnings(e api.Etcd, forming, lockedOut bool) (warnings []diag.Warning) {
 	if !e.Reachable {
 		w := diag.Warning{
 			Code: diag.EtcdUnreachable, Message: "etcd is out of reach, so " + nothingMoves, Since: e.LastContact,
@@ -126,6 +127,9 @@ func EtcdWarnings(e api.Etcd, forming bool) (warnings []diag.Warning) {
 		w.Fix += "; to serve a VIP whose holder is dead meanwhile, run vipctl takeover --force VIP"
 		if forming {
 			w.Fix = "start vipd on every node in etcd.members, with the same members and secret"
+		}
+		if lockedOut {
+			w.Fix = "correct etcd.username and etcd.password_file, or let that user read and write /vipd/ in etcd"
 		}
 		if e.Error != "" {
 			w.Message += ": " + e.Error

@@ -16,6 +16,15 @@ type rpcError struct {
 func (e rpcError) Error() string              { return e.message }
 func (e rpcError) GRPCStatus() *status.Status { return status.New(e.code, e.message) }
 
+// A reworded error prints as other words than its cause's.
+type reworded struct {
+	words string
+	cause error
+}
+
+func (e reworded) Error() string { return e.words }
+func (e reworded) Unwrap() error { return e.cause }
+
 // plainly turns gRPC's own errors into an rpcError, and leaves others as they are.
 func plainly(err error) error {
 	if s, ok := status.FromError(err); ok && err != nil {

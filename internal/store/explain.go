@@ -10,6 +10,7 @@ import (
 	"io/fs"
 	"net"
 	"os"
+	"slices"
 	"strings"
 	"syscall"
 	"time"
@@ -19,7 +20,37 @@ import (
 	"google.golang.org/grpc/status"
 )
 
-const noQuorum = "it has no leader: most of etcd's members are down or cut off from it"
+const (
+	noQuorum      = "it has no leader: most of etcd's members are down or cut off from it"
+	wrongPassword = "wrong user name or password"
+	noUser        = "it wants a user: set etcd.username and etcd.password_file"
+	noPermission  = "permission denied: the etcd user's role does not cover these keys"
+)
+
+// Explain returns an error from Client in a form fit for an operator. A time-out
+// or a refusal gives way to its cause, and errors.Is still finds it.
+func (s *Store) Explain(err error) error {
+	if err == nil {
+		return nil
+	}
+	refusal := explainRefusal(err)
+	if s.Reachable() {
+		if refusal != "" {
+			return reworded{"etcd refused: " + refusal, err}
+		}
+		return err
+	}
+	outage := "etcd is not reachable (" + s.Status().Error + ")"
+	if refusal != "" || errors.Is(err, context.DeadlineExceeded) {
+		return reworded{outage, err}
+	}
+	return fmt.Errorf("%s: %w", outage, err)
+}
+
+// LockedOut reports whether etcd is out of reach because it turns this user away.
+func (st Status) LockedOut() bool {
+	return slices.ContainsFunc([]string{wrongPassword, noUser, noPermission}, func(why string) bool { return strings.Contains(st.Error, why) })
+}
 
 // explain puts an endpoint's error in plain words. The same fault gives the same
 // words each time, with no port numbers or clock readings.
@@ -58,11 +89,13 @@ func explainRefusal(err error) string {
 	case errors.Is(err, rpctypes.ErrNoLeader):
 		return noQuorum
 	case errors.Is(err, rpctypes.ErrAuthFailed):
-		return "wrong user name or password"
+		return wrongPassword
 	case errors.Is(err, rpctypes.ErrUserEmpty):
-		return "it wants a user: set etcd.username and etcd.password_file"
+		return noUser
 	case errors.Is(err, rpctypes.ErrPermissionDenied):
-		return "permission denied: the etcd user's role does not cover these keys"
+		return noPermission
+	case errors.Is(err, rpctypes.ErrNoSpace):
+		return "its database is full; see vipctl doctor"
 	}
 	return ""
 }

@@ -141,8 +141,9 @@ func TestAlarm(t *testing.T) {
 	}
 	_, etcd := debianEtcd(t, lab.EtcdOptions{Flags: []string{"--quota-backend-bytes=200000"}})
 	s := connect(t, config.Etcd{Endpoints: etcd.Endpoints(), TTL: time.Second})
-	if _, err := s.Client().Put(limited(t), "large", strings.Repeat("x", 300000)); !errors.Is(err, rpctypes.ErrNoSpace) {
-		t.Fatalf("got %v", err)
+	if _, err := s.Client().Put(limited(t), "large", strings.Repeat("x", 300000)); !errors.Is(s.Explain(err), rpctypes.ErrNoSpace) ||
+		!strings.HasPrefix(s.Explain(err).Error(), "etcd refused: its database is full") {
+		t.Fatalf("got %v", s.Explain(err))
 	}
 	if !s.Full() {
 		t.Error("the refused write has not raised the alarm")

@@ -2,11 +2,13 @@ package store
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"strings"
 	"time"
 
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
+	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 )
 
 const noSpace = "NOSPACE"
@@ -20,6 +22,7 @@ type clusterInfo struct {
 	alarms  []string
 	members []*pb.Member
 	refused time.Time // when a write last failed for lack of space
+	denied  bool      // the last write of a key was not permitted
 }
 
 // refreshInfoIfDue asks about the cluster a little more than once in a ttl, and after each election.
@@ -61,6 +64,32 @@ func (r *router) noteFull() {
 			s.alarms = append(slices.Clip(s.alarms), noSpace)
 		}
 	})
+}
+
+// notePermission remembers whether this user may write. A role that only reads passes every probe.
+func (r *router) notePermission(request any, err error) {
+	switch request.(type) {
+	case *pb.PutRequest, *pb.DeleteRangeRequest, *pb.TxnRequest:
+	default:
+		return
+	}
+	denied := errors.Is(rpctypes.Error(err), rpctypes.ErrPermissionDenied)
+	if err != nil && !denied {
+		return
+	}
+	r.mu.Lock()
+	before := r.info.denied
+	r.info.denied = denied
+	r.mu.Unlock()
+	switch {
+	case denied == before:
+		return
+	case denied:
+		r.opts.Log.Warn("etcd refuses this node's writes", "why", noPermission)
+	default:
+		r.opts.Log.Info("etcd takes this node's writes again")
+	}
+	r.tellOwner()
 }
 
 func (r *router) updateInfo(amend func(*clusterInfo)) {

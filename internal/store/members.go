@@ -207,12 +207,3 @@ func (s *Store) compareMembers(seen clusterInfo) (warnings warningList) {
 	}
 	return warnings
 }
-
-// Explain returns an error from Client in a form fit for an operator: a bare
-// time-out gains the reason why etcd is out of reach.
-func (s *Store) Explain(err error) error {
-	if err == nil || s.Reachable() {
-		return err
-	}
-	return fmt.Errorf("etcd is not reachable (%s): %w", s.Status().Error, err)
-}

@@ -43,6 +43,10 @@ func (s *Store) warnings(st Status, seen clusterInfo) []diag.Warning {
 		warnings.add(diag.EtcdLongLease, fmt.Sprintf("set etcd.ttl = %q, or lower etcd's --election-timeout", granted),
 			"etcd grants leases of %v where ttl is %v, so a takeover that waits for a session to end takes longer than stated", granted, s.opts.Etcd.TTL)
 	}
+	if seen.denied {
+		warnings.add(diag.EtcdAlarm, "let the etcd user read and write "+s.Prefix()+"; this warning ends with the node's next write",
+			"etcd refuses this node's writes, so no VIP can move here: %s", noPermission)
+	}
 	s.mu.Lock()
 	for keys, err := range s.refusals {
 		warnings.add(diag.EtcdRefused, "", "etcd will not let this node read %s: %s", keys.key, new(endpoint).explain(err))

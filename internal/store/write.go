@@ -39,6 +39,7 @@ func (r *router) write(ctx context.Context, method string, request, reply any) e
 	if errors.Is(rpctypes.Error(err), rpctypes.ErrNoSpace) {
 		r.noteFull()
 	}
+	r.notePermission(request, err)
 	return err
 }
 

@@ -4,6 +4,7 @@ package admin
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -110,8 +111,11 @@ func (a *Admin) current(ctx context.Context) (*elect.Cluster, error) {
 	ctx, cancel := context.WithTimeout(ctx, etcdPatience)
 	defer cancel()
 	resp, err := a.Store.Client().Get(ctx, a.Store.Prefix(), append(clientv3.WithLastRev(), clientv3.WithKeysOnly())...)
+	if errors.Is(err, context.DeadlineExceeded) && a.Store.Reachable() {
+		err = errors.New("etcd gives no answer")
+	}
 	if err != nil {
-		return nil, fmt.Errorf("nothing can change while etcd is out of reach: %w", a.Store.Explain(err))
+		return nil, fmt.Errorf("nothing can change: %w", a.Store.Explain(err))
 	}
 	_, err = a.await(ctx, func(c *elect.Cluster) error {
 		if !c.Listed || len(resp.Kvs) > 0 && c.Revision < resp.Kvs[0].ModRevision {
