@@ -6,8 +6,11 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"regexp"
+	"strings"
 
 	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/credentials"
 	"google.golang.org/grpc/credentials/insecure"
 	healthpb "google.golang.org/grpc/health/grpc_health_v1"
@@ -51,7 +54,7 @@ func grpcProbe(check *config.Check, target string, roots *rootCache) probe {
 			defer client.Close()
 			reply, err := healthpb.NewHealthClient(client).Check(ctx, &healthpb.HealthCheckRequest{Service: check.Service})
 			if err != nil {
-				return fmt.Errorf("%v: %s", status.Code(err), status.Convert(err).Message())
+				return explainGRPC(check, status.Convert(err))
 			}
 			if reply.GetStatus() != healthpb.HealthCheckResponse_SERVING {
 				return fmt.Errorf("status %v", reply.GetStatus())
@@ -60,3 +63,28 @@ func grpcProbe(check *config.Check, target string, roots *rootCache) probe {
 		})
 	}
 }
+
+// gRPC hands over a failed connection's cause only as text, inside its own.
+var grpcConnectionError = regexp.MustCompile(`^connection error: desc = "(?:transport: authentication handshake failed: |error reading server preface: )?(.*)"$`)
+
+// explainGRPC puts a failed call in plain words.
+func explainGRPC(check *config.Check, s *status.Status) error {
+	cause := grpcConnectionError.ReplaceAllString(s.Message(), "$1")
+	switch {
+	case s.Code() == codes.Unimplemented:
+		return errors.New("the server has no grpc.health.v1")
+	case s.Code() == codes.NotFound:
+		return fmt.Errorf("the server does not know the service %q", check.Service)
+	case s.Code() != codes.Unavailable:
+		return fmt.Errorf("%v: %s", s.Code(), cause)
+	case strings.Contains(cause, "HTTP/1.1 header"):
+		return errors.New("the server speaks HTTP/1.1, not gRPC")
+	case strings.Contains(cause, "does not look like a TLS handshake"):
+		return errors.New("the server does not speak TLS")
+	case !check.TLS && grpcHangUp.MatchString(cause):
+		return errors.New("the server hung up; does it want tls = true?")
+	}
+	return errors.New(cause)
+}
+
+var grpcHangUp = regexp.MustCompile(`EOF|connection reset|broken pipe|hung up`)

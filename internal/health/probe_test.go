@@ -146,9 +146,14 @@ func TestGRPC(t *testing.T) {
 	healthpb.RegisterHealthServer(server, states)
 	go func() { _ = server.Serve(l) }()
 	defer server.Stop()
-	for service, want := range map[string]string{"": "", "ill": "status NOT_SERVING", "other": "NotFound"} {
+	for service, want := range map[string]string{"": "", "ill": "status NOT_SERVING", "other": `does not know the service "other"`} {
 		expect(t, config.Check{Kind: config.CheckGRPC, Service: service}, addrOf(l.Addr()), want)
 	}
+	expect(t, config.Check{Kind: config.CheckGRPC, TLS: true}, addrOf(l.Addr()), "the server does not speak TLS")
+	bare, without := listen(t), grpc.NewServer()
+	go func() { _ = without.Serve(bare) }()
+	defer without.Stop()
+	expect(t, config.Check{Kind: config.CheckGRPC}, addrOf(bare.Addr()), "the server has no grpc.health.v1")
 	expect(t, config.Check{Kind: config.CheckGRPC}, refusingTCP(t), "connection refused")
 	expect(t, config.Check{Kind: config.CheckGRPC, Timeout: brief}, addrOf(listen(t).Addr()), "no answer in 50ms")
 }
@@ -171,7 +176,7 @@ func TestGRPCOverTLS(t *testing.T) {
 		{config.Check{TLS: true, CAFile: ca, Host: "other.example"}, "not other.example"},
 		{config.Check{TLS: true}, "unknown authority"},
 		{config.Check{TLS: true, Insecure: true}, ""},
-		{config.Check{}, "Unavailable"},
+		{config.Check{}, "does it want tls = true?"},
 	} {
 		c.check.Kind = config.CheckGRPC
 		expect(t, c.check, addrOf(l.Addr()), c.want)
