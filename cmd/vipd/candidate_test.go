@@ -25,6 +25,7 @@ func TestACandidateIsJudgedWithTheRest(t *testing.T) {
 		{web, "--as web.toml", 0, "ok"},
 		{strings.Replace(web, "vip.web", "vip.www", 1), "--as www.toml", exitConfig, "192.0.2.100"},
 		{web, "--as web.conf", exitUsage, "ends in .toml"},
+		{web, "--candidate=", exitUsage, "names no file"},
 	} {
 		candidate := writeFile(t, elsewhere, "source", c.text)
 		expectRun(t, append([]string{"check", "-c", main, "--candidate", candidate}, strings.Fields(c.flags)...), c.status, c.says)

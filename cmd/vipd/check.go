@@ -35,6 +35,9 @@ template that this host lacks is only a warning.`,
 	candidate := cmd.Flags().String("candidate", "", "judge this `FILE` in the place of the configuration file, together with conf.d")
 	as := cmd.Flags().String("as", "", "judge the candidate as the file `NAME` in conf.d instead")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		if *candidate == "" && cmd.Flags().Changed("candidate") { // as from a script's unset variable
+			return usageError{errors.New("--candidate names no file")}
+		}
 		target, err := candidateTarget(*path, *candidate, *as)
 		if err != nil {
 			return err

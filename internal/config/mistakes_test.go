@@ -182,6 +182,7 @@ var mistakes = []struct{ text, want string }{
 	// Checks.
 	{"[check.c]", "needs one of http, tcp"},
 	{"check.c = { tcp = 'h:1', link = 'e' }", "tcp and link exclude"},
+	{"check.c = { patroni = true, role = 'primary' }", "takes the address of Patroni's REST API"},
 	{"check.c = { patroni = 'h:1' }", "role is required"},
 	{"check.c = { patroni = 'h:1', role = 'master' }", `"master" is not one of "primary", "replica" or "readable"`},
 	{"check.c = { patroni = 'h:1/primary', role = 'primary' }", "takes no path or query"},

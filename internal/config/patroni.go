@@ -24,6 +24,9 @@ const (
 func (c *Check) Exclusive() bool { return c != nil && c.Role == RolePrimary }
 
 func parsePatroniURL(s string) (*url.URL, error) {
+	if _, ok := truth(s); ok {
+		return nil, errors.New(`takes the address of Patroni's REST API; write it like "http://127.0.0.1:8008"`)
+	}
 	u, err := parseCheckURL(s)
 	if err != nil {
 		return nil, err
