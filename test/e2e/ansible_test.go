@@ -38,10 +38,11 @@ func TestARollingChangeFromAnsible(t *testing.T) {
 	watch.WaitFor(holder.Name)
 
 	playbook := recipe(t, "A rolling change from Ansible", "yaml")
-	play := func(file string, status int, says string, times int) {
+	play := func(file string, status int, says string, times int, flags ...string) {
 		t.Helper()
 		c.Client.WriteFile("vipd.toml", c.TOML(file))
 		cmd := exec.Command("ansible-playbook", "-i", c.Client.WriteFile("hosts", inventory), c.Client.WriteFile("play.yml", playbook))
+		cmd.Args = append(cmd.Args, flags...)
 		cmd.Env = append(os.Environ(), "LC_ALL=C.UTF-8", "HOME="+c.Client.Dir, "ANSIBLE_REMOTE_TMP="+c.Client.Path("remote"))
 		if r := c.Client.TryCmd(cmd); r.Code != status || strings.Count(r.Stdout, says) != times {
 			t.Fatalf("want exit status %d and %q %d times, got %v", status, says, times, r)
@@ -49,6 +50,7 @@ func TestARollingChangeFromAnsible(t *testing.T) {
 	}
 	next := `http = "127.0.0.1:9476"` + "\n" + plainVIP + "[vip.shop]\naddresses = [\"192.0.2.101\"]\n"
 	play(next+"require = [\"nothing\"]\n", 2, "failed to validate", 1)
+	play(next, 0, "changed=1", 2, "--check")
 	play(next, 0, "changed=3", 2)
 	play(next, 0, "changed=0", 2)
 	c.Client.Watch(lab.NetA.IP4(101)).WaitFor(c.Settle("shop").Name)
