@@ -23,9 +23,7 @@ func saturation(t lab.TB) {
 
 	loops := 4 * runtime.NumCPU()
 	busy := v.Host("busy")
-	for range loops {
-		busy.Start("sh", "-c", "while :; do :; done")
-	}
+	keepBusy(busy, loops)
 	time.Sleep(*saturateFor)
 	share := busy.Usage().CPU.Seconds() / saturateFor.Seconds()
 	busy.PowerOff()
@@ -33,4 +31,11 @@ func saturation(t lab.TB) {
 	row("load", fmt.Sprintf("%d busy loops took %.2f of %d cores for %v", loops, share, runtime.NumCPU(), *saturateFor))
 	atMost("moves", "%.0f", float64(len(w.Turns())-1), 0)
 	row("longest outage", w.Outage())
+}
+
+// keepBusy starts loops that end with the host.
+func keepBusy(h *lab.Host, loops int) {
+	for range loops {
+		h.Start("sh", "-c", "while :; do :; done")
+	}
 }

@@ -34,11 +34,7 @@ type fleet struct {
 // measureFleet idles a cluster, and then cuts the power of its busiest node, faults times.
 func measureFleet(t lab.TB, nodes, vips, faults int) (f fleet) {
 	passed := lab.Scope(func(t lab.TB) {
-		config := []string{failoverKey(fleetFailover)}
-		for i, a := range manyAddresses(vips) {
-			config = append(config, vipTable(fmt.Sprint("v", i), a))
-		}
-		c := newCluster(t, nodes, strings.Join(config, ""))
+		c := newCluster(t, nodes, separateVIPs(vips))
 		spread(t, c, vips)
 		costs, writes := measureIdle(c.Etcd, lab.HostsOf(c.Nodes...))
 		f.idle, f.writes = costs[0], writes
@@ -54,33 +50,43 @@ func measureFleet(t lab.TB, nodes, vips, faults int) (f fleet) {
 	return f
 }
 
-// spread starts every node, evens the VIPs out, waits until each is served with
-// two witnesses, and returns the busiest node and its addresses.
+// spread starts every node, evens the VIPs out, waits until each is served,
+// and returns the busiest node and its addresses.
 func spread(t lab.TB, c *lab.Cluster, vips int) (busiest *lab.Host, addresses []netip.Addr) {
 	c.Up()
 	n := c.Nodes[0]
-	served := func() *api.Status {
-		return n.WaitStatus("every VIP served", func(s *api.Status) error {
-			ready := 0
-			for _, v := range s.VIPs {
-				if v.Served && len(v.Witnesses) == 2 {
-					ready++
-				}
-			}
-			if ready != vips {
-				return fmt.Errorf("%d of %d are", ready, vips)
-			}
-			return nil
-		})
-	}
-	served()
+	allServed(n, vips)
 	lab.Eventually(t, "a rebalance", func() error { return n.Ctl("rebalance").Err() })
 	held := map[string][]netip.Addr{}
-	for _, v := range served().VIPs {
+	for _, v := range allServed(n, vips).VIPs {
 		held[v.Holder] = append(held[v.Holder], v.Addresses...)
 		if len(held[v.Holder]) > len(addresses) {
 			busiest, addresses = c.Node(v.Holder).Host, held[v.Holder]
 		}
 	}
 	return busiest, addresses
+}
+
+func separateVIPs(vips int) string {
+	config := []string{failoverKey(fleetFailover)}
+	for i, a := range manyAddresses(vips) {
+		config = append(config, vipTable(fmt.Sprint("v", i), a))
+	}
+	return strings.Join(config, "")
+}
+
+// allServed waits until a node sees that many VIPs served, each with two witnesses.
+func allServed(n *lab.Node, vips int) *api.Status {
+	return n.WaitStatus("every VIP served", func(s *api.Status) error {
+		ready := 0
+		for _, v := range s.VIPs {
+			if v.Served && len(v.Witnesses) == 2 {
+				ready++
+			}
+		}
+		if ready != vips {
+			return fmt.Errorf("%d of %d are", ready, vips)
+		}
+		return nil
+	})
 }
