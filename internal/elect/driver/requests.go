@@ -2,8 +2,6 @@ package driver
 
 import (
 	"context"
-	"slices"
-	"strings"
 	"sync"
 
 	"github.com/vipd-project/vipd/internal/elect"
@@ -76,29 +74,10 @@ func (d *Driver) campaign(queue []elect.Enqueue) {
 // Those about different VIPs share a commit, which lets a node take over hundreds at once.
 func (d *Driver) sendWrites() (until clock.Instant) {
 	writes, until := d.fencing.release(clock.Now())
-	var shared []elect.Write
-	for _, w := range writes {
-		if mayShare(w) {
-			shared = append(shared, w)
-		} else {
-			d.commit([]elect.Write{w})
-		}
-	}
-	for batch := range slices.Chunk(shared, batchLimit) {
+	for _, batch := range batches(writes) {
 		d.commit(batch)
 	}
 	return until
-}
-
-// etcd allows 128 operations, counting a transaction's nested ones and the largest of their own.
-const batchLimit = 64
-
-// mayShare reports that no other write can name the keys that w changes. etcd
-// makes all of a commit's comparisons before any of its changes.
-func mayShare(w elect.Write) bool {
-	return len(w.Ops) <= batchLimit && !slices.ContainsFunc(w.Ops, func(op elect.Op) bool {
-		return op.Lease != 0 || op.Prefix || strings.HasPrefix(op.Key, record.ClaimPrefix)
-	})
 }
 
 func (d *Driver) commit(batch []elect.Write) {
