@@ -62,6 +62,7 @@ type Driver struct {
 	life     record.Life
 	observed []record.Update
 	pausing  pausing
+	pace     pace
 }
 
 type event func(m *elect.Machine, now clock.Instant)
@@ -99,16 +100,7 @@ func (d *Driver) Run(ctx context.Context) error {
 		d.requests.Go(func() { d.opts.Peers.Receive(d.heard) })
 	}
 
-	var err error
-	for err == nil && ctx.Err() == nil {
-		select {
-		case <-ctx.Done():
-		case <-d.timer.C:
-			err = d.turn(func(*elect.Machine, clock.Instant) { d.wake = 0 })
-		case e := <-d.events:
-			err = d.turn(e)
-		}
-	}
+	err := d.loop(ctx)
 
 	d.mu.Lock()
 	d.ctx = nil
@@ -130,14 +122,36 @@ func (d *Driver) Run(ctx context.Context) error {
 	return err
 }
 
+// loop turns until ctx ends. While it rests, events gather; packets and the Machine's timer do not wait.
+func (d *Driver) loop(ctx context.Context) (err error) {
+	var rest time.Duration
+	for err == nil && ctx.Err() == nil {
+		events, rested := d.events, (<-chan time.Time)(nil)
+		if rest > 0 {
+			events, rested = nil, time.After(rest)
+		}
+		select {
+		case <-ctx.Done():
+		case <-rested:
+			rest = 0
+		case <-d.timer.C:
+			rest, err = d.turn(func(*elect.Machine, clock.Instant) { d.wake = 0 })
+		case e := <-events:
+			rest, err = d.turn(e)
+		}
+	}
+	return err
+}
+
 // turn applies an event and all that are queued behind it, so that a burst costs one plan.
-func (d *Driver) turn(first event) error {
+func (d *Driver) turn(first event) (rest time.Duration, err error) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	if d.pausing.halted {
-		return nil
+		return 0, nil
 	}
-	first(d.machine, clock.Now())
+	began := clock.Now()
+	first(d.machine, began)
 	for range len(d.events) {
 		e := <-d.events
 		e(d.machine, clock.Now())
@@ -148,10 +162,10 @@ func (d *Driver) turn(first event) error {
 	}
 	d.observed = nil
 	if other := d.machine.Usurper(); other != nil {
-		return fmt.Errorf("another live host (%v) already has the node name %q; give each host its own with the key `node`",
+		return 0, fmt.Errorf("another live host (%v) already has the node name %q; give each host its own with the key `node`",
 			other.Address.Addr(), other.Name)
 	}
-	return nil
+	return d.pace.rest(began, clock.Now(), d.failover), nil
 }
 
 func (d *Driver) heard(p elect.Packet, from netip.AddrPort) {

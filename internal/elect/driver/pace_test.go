@@ -1,0 +1,35 @@
+package driver
+
+import (
+	"testing"
+	"time"
+
+	"github.com/vipd-project/vipd/internal/sys/clock"
+)
+
+func TestOnlyALongStreamOfTurnsIsSpacedOut(t *testing.T) {
+	const ms, failover = time.Millisecond, 500 * time.Millisecond
+	var p pace
+	now := clock.Instant(time.Hour)
+	// turns returns the rests that follow n turns in a row.
+	turns := func(n int, each time.Duration) (rests time.Duration) {
+		for range n {
+			rest := p.rest(now, now.Add(each), failover)
+			now, rests = now.Add(each+rest), rests+rest
+		}
+		return rests
+	}
+	if rests := turns(25, 2*ms); rests != 0 {
+		t.Errorf("a burst rested for %v", rests)
+	}
+	if rests := turns(500, 2*ms); rests < 8*time.Second || rests > 9*time.Second {
+		t.Errorf("a second of work rested for %v, want nearly 9s", rests)
+	}
+	if rest := turns(1, time.Minute); rest != 50*ms {
+		t.Errorf("a frozen turn rested for %v, want half a beat", rest)
+	}
+	now = now.Add(time.Second)
+	if rests := turns(25, 2*ms); rests != 0 {
+		t.Errorf("a burst after a quiet second rested for %v", rests)
+	}
+}
