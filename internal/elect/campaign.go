@@ -33,6 +33,17 @@ type candidacy struct {
 	unqueued clock.Instant // since when we have lacked a campaign that we want
 	// When each other node's campaign was first seen, for preempt_after.
 	queued map[string]clock.Instant
+
+	key      string // of our campaign under keyLease
+	keyLease int64
+}
+
+// campaignKey returns the key that concurrency.Election writes.
+func (v *vip) campaignKey(lease int64) string {
+	if v.key == "" || v.keyLease != lease {
+		v.key, v.keyLease = fmt.Sprintf("%s%s/%x", record.CampaignPrefix, v.name, lease), lease
+	}
+	return v.key
 }
 
 // Barrier returns what keeps a node from a VIP before its health is considered.
@@ -99,9 +110,9 @@ func (m *Machine) planCampaign(v *vip, p *placement) {
 	// Better a flapping holder than none, or than a worse one. Comparing is too dear to do for every VIP in every plan.
 	needed := v.seat == nil || v.seat.Vacant() || m.seated(v) || m.deserted(v.seat) ||
 		!m.view.HasSession(v.seat.Holder, v.seat.Life) || v.unfit == nil && own == nil && p.compareWants(v.name, m.id.Node, v.seat.Holder) < 0
-	if v.unfit == nil && !needed {
+	if v.unfit == nil && !needed && own == nil {
 		wait, losses := holdBack(m.id.Node, m.view.History[v.name], m.wall)
-		if from := max(v.fitSince, v.seatedAt); wait > 0 && own == nil && !m.reached(from.Add(wait)) {
+		if from := max(v.fitSince, v.seatedAt); wait > 0 && !m.reached(from.Add(wait)) {
 			v.heldBack = &diag.Reason{Code: diag.HeldBack, Text: fmt.Sprintf("held back for %v after losing the VIP %d times", wait, losses)}
 		}
 	}
@@ -111,8 +122,7 @@ func (m *Machine) planCampaign(v *vip, p *placement) {
 	switch {
 	case !m.joined() || m.member().Lease != m.lease || m.wants.EtcdFull:
 	case unqueued != 0 && (needed || m.reached(unqueued.Add(requeueDelay))):
-		// This is the key that concurrency.Election writes.
-		if key := fmt.Sprintf("%s%s/%x", record.CampaignPrefix, v.name, m.lease); !m.busy(key) {
+		if key := v.campaignKey(m.lease); !m.busy(key) {
 			value := record.Encode(record.Campaign{Node: m.id.Node, Life: m.life})
 			m.out.Campaigns = append(m.out.Campaigns, Enqueue{m.ticket(key, enqueuePatience), v.name, value, m.lease})
 		}

@@ -17,7 +17,6 @@ type placement struct {
 	holder    map[string]string // by VIP
 	load      map[string]int    // by node
 	suspected map[record.Life]bool
-	claims    map[string][]netip.Addr // by VIP; made on first use
 
 	ring    []string // the members that could be our witnesses, from the next name on
 	choices []choice
@@ -63,17 +62,19 @@ func (p *placement) assign(vip, node string) {
 	p.load[node]++
 }
 
+// claimsOf returns the addresses that a VIP has claimed. It is for the Machine's own View, which it changes.
 func (p *placement) claimsOf(vip string) []netip.Addr {
-	if p.claims == nil {
-		p.claims = map[string][]netip.Addr{}
-		for addr, c := range p.view.Claims {
-			p.claims[c.VIP] = append(p.claims[c.VIP], addr)
+	v := p.view
+	if v.claimed == nil {
+		v.claimed = map[string][]netip.Addr{}
+		for addr, c := range v.Claims {
+			v.claimed[c.VIP] = append(v.claimed[c.VIP], addr)
 			for _, name := range c.With {
-				p.claims[name] = append(p.claims[name], addr)
+				v.claimed[name] = append(v.claimed[name], addr)
 			}
 		}
 	}
-	return p.claims[vip]
+	return v.claimed[vip]
 }
 
 // clashes counts the VIPs on a node that this one avoids.

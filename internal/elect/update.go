@@ -65,7 +65,7 @@ func decode(e record.Entry) func(*View) {
 	case record.ClaimPrefix:
 		if addr, err := netip.ParseAddr(name); err == nil && claimKey(addr) == e.Key {
 			r := read[record.Claim](e)
-			return func(v *View) { set(&v.Claims, addr, r) }
+			return func(v *View) { set(&v.Claims, addr, r); v.claimed = nil }
 		}
 	case record.CampaignPrefix:
 		vip, _, _ := strings.Cut(name, "/")

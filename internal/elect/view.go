@@ -24,7 +24,8 @@ type View struct {
 	Requests  map[string]*record.Request
 	History   map[string][]*record.Move // by VIP, the oldest first
 
-	key *record.PeerKey
+	key     *record.PeerKey
+	claimed map[string][]netip.Addr // Claims by VIP; nil when it must be made again
 }
 
 // Clone returns a copy that later updates leave alone.
