@@ -21,10 +21,12 @@ const (
 )
 
 // A delay gathers a burst of changes, and keeps publishing out of a handover's way.
-// With many VIPs it grows, to publishRest times what the last publishing took.
+// With many VIPs it grows, to publishRest times what the last publishing took. Its
+// limit grows too, or on a busy host publishing would take the time that beats need.
 const (
 	publishDelay, longestPublishDelay = 10 * time.Millisecond, 100 * time.Millisecond
 	publishRest                       = 20
+	longestDelayPerVIP                = 500 * time.Microsecond
 )
 
 // lookEvery paces the loop's looking at what changes without telling it: the parts'
@@ -88,7 +90,8 @@ func (a *Agent) loop(ctx context.Context) error {
 		case <-publish:
 			began := time.Now()
 			a.publish()
-			publish, delay = nil, min(max(publishDelay, publishRest*time.Since(began)), longestPublishDelay)
+			longest := max(longestPublishDelay, time.Duration(len(a.host.Config.VIPs))*longestDelayPerVIP)
+			publish, delay = nil, min(max(publishDelay, publishRest*time.Since(began)), longest)
 		case <-look.C:
 			if !a.store.Reachable() || !slices.Equal(a.shared, a.sharedWarnings()) {
 				a.inbox.wake.Send()
