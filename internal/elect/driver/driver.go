@@ -56,6 +56,7 @@ type Driver struct {
 	ctx      context.Context // nil unless running
 	machine  *elect.Machine
 	failover time.Duration
+	vips     int
 	fencing  fencing
 	wake     clock.Instant
 	key      []byte
@@ -70,8 +71,8 @@ type event func(m *elect.Machine, now clock.Instant)
 // New returns a Driver that does nothing until Run.
 func New(opts Options) *Driver {
 	d := &Driver{
-		opts: opts, machine: elect.New(opts.Identity, opts.Wants, clock.Now()), failover: opts.Wants.Failover,
-		events: make(chan event, 256), timer: time.NewTimer(0), relist: wake.NewSignal(), fenceDue: wake.NewSignal(),
+		opts: opts, machine: elect.New(opts.Identity, opts.Wants, clock.Now()), failover: opts.Wants.Failover, vips: len(opts.Wants.VIPs),
+		events: make(chan event, 4096), timer: time.NewTimer(0), relist: wake.NewSignal(), fenceDue: wake.NewSignal(),
 		stopped: make(chan struct{}), campaigns: make(chan struct{}, 4), mirror: mirror{newest: new(step)},
 	}
 	d.mirror.at, d.setStopped = d.mirror.newest, sync.OnceFunc(func() { close(d.stopped) })
@@ -124,27 +125,30 @@ func (d *Driver) Run(ctx context.Context) error {
 
 // loop turns until ctx ends. While it rests, events gather; packets and the Machine's timer do not wait.
 func (d *Driver) loop(ctx context.Context) (err error) {
-	var rest time.Duration
+	var rested <-chan time.Time // nil unless it rests
 	for err == nil && ctx.Err() == nil {
-		events, rested := d.events, (<-chan time.Time)(nil)
-		if rest > 0 {
-			events, rested = nil, time.After(rest)
+		events, rest := d.events, time.Duration(0)
+		if rested != nil {
+			events = nil
 		}
 		select {
 		case <-ctx.Done():
 		case <-rested:
-			rest = 0
+			rested = nil
 		case <-d.timer.C:
-			rest, err = d.turn(func(*elect.Machine, clock.Instant) { d.wake = 0 })
+			rest, err = d.turn(func(*elect.Machine, clock.Instant) { d.wake = 0 }, events)
 		case e := <-events:
-			rest, err = d.turn(e)
+			rest, err = d.turn(e, events)
+		}
+		if rest > 0 && rested == nil {
+			rested = time.After(rest)
 		}
 	}
 	return err
 }
 
 // turn applies an event and all that are queued behind it, so that a burst costs one plan.
-func (d *Driver) turn(first event) (rest time.Duration, err error) {
+func (d *Driver) turn(first event, queued <-chan event) (rest time.Duration, err error) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	if d.pausing.halted {
@@ -152,8 +156,8 @@ func (d *Driver) turn(first event) (rest time.Duration, err error) {
 	}
 	began := clock.Now()
 	first(d.machine, began)
-	for range len(d.events) {
-		e := <-d.events
+	for range len(queued) {
+		e := <-queued
 		e(d.machine, clock.Now())
 	}
 	d.act()
@@ -165,7 +169,7 @@ func (d *Driver) turn(first event) (rest time.Duration, err error) {
 		return 0, fmt.Errorf("another live host (%v) already has the node name %q; give each host its own with the key `node`",
 			other.Address.Addr(), other.Name)
 	}
-	return d.pace.rest(began, clock.Now(), d.failover), nil
+	return d.pace.rest(began, clock.Now(), d.vips), nil
 }
 
 func (d *Driver) heard(p elect.Packet, from netip.AddrPort) {
@@ -179,6 +183,11 @@ func (d *Driver) heard(p elect.Packet, from netip.AddrPort) {
 
 // act does what the Machine decides.
 func (d *Driver) act() {
+	// Packets that came during a long plan must count now. One by one, each stale
+	// answer would change a peer's standing, and cost another plan.
+	if d.opts.Peers != nil {
+		d.opts.Peers.Drain(func(p elect.Packet, from netip.AddrPort) { d.machine.Heard(clock.Now(), p, from) })
+	}
 	var obstacle *diag.Reason
 	now := clock.Now()
 	if began := d.fencing.began; began != 0 && now.Sub(began) > d.failover {
@@ -244,7 +253,7 @@ func (d *Driver) post(e event) {
 
 // Configure replaces what the node wants. Snapshots reflect it at once.
 func (d *Driver) Configure(w elect.Wants) {
-	d.apply(func(m *elect.Machine) { d.failover = w.Failover; m.Configure(w) })
+	d.apply(func(m *elect.Machine) { d.failover, d.vips = w.Failover, len(w.VIPs); m.Configure(w) })
 }
 
 // SetReport replaces what the node tells the others about itself.

@@ -149,6 +149,7 @@ func (r *rig) EndSession()                                { r.ended.Store(true) 
 func (r *rig) Identify([]byte, record.Life) error         { return nil }
 func (r *rig) Send(_ netip.AddrPort, p elect.Packet)      { r.packets <- p }
 func (r *rig) Receive(func(elect.Packet, netip.AddrPort)) { <-r.closed }
+func (r *rig) Drain(func(elect.Packet, netip.AddrPort))   {}
 func (r *rig) Close() error                               { close(r.closed); return nil }
 
 func (r *rig) vacant() bool { return r.Snapshot().Seats["web"].Vacant() }

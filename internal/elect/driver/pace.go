@@ -11,8 +11,10 @@ const (
 	paceShare = 10
 	// paceBurst is how much work it does before that applies, which is more than a failover takes.
 	paceBurst = 50 * time.Millisecond
-	// restsPerFailover keeps each rest within half a beat.
-	restsPerFailover = 10
+	// With few VIPs a long turn means that the process was paused, which a rest would only add to.
+	restPerVIP = 250 * time.Microsecond
+	// longestRest lets a write be seen in the watch before the Machine sends it again.
+	longestRest = 250 * time.Millisecond
 )
 
 // pace spaces the turns out under a long stream of events. A turn reads every VIP, so one
@@ -22,12 +24,12 @@ type pace struct {
 }
 
 // rest takes in a turn, and returns how long events should gather before the next.
-func (p *pace) rest(began, ended clock.Instant, failover time.Duration) time.Duration {
+func (p *pace) rest(began, ended clock.Instant, vips int) time.Duration {
 	const credit = paceShare * paceBurst
 	took := ended.Sub(began)
 	p.earned = min(max(p.earned, began).Add(paceShare*took), ended.Add(2*credit))
 	if p.earned.Sub(ended) <= credit {
 		return 0
 	}
-	return min((paceShare-1)*took, failover/restsPerFailover)
+	return min((paceShare-1)*took, time.Duration(vips)*restPerVIP, longestRest)
 }

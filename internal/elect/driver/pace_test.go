@@ -8,13 +8,14 @@ import (
 )
 
 func TestOnlyALongStreamOfTurnsIsSpacedOut(t *testing.T) {
-	const ms, failover = time.Millisecond, 500 * time.Millisecond
+	const ms = time.Millisecond
+	vips := 5000
 	var p pace
 	now := clock.Instant(time.Hour)
 	// turns returns the rests that follow n turns in a row.
 	turns := func(n int, each time.Duration) (rests time.Duration) {
 		for range n {
-			rest := p.rest(now, now.Add(each), failover)
+			rest := p.rest(now, now.Add(each), vips)
 			now, rests = now.Add(each+rest), rests+rest
 		}
 		return rests
@@ -25,8 +26,12 @@ func TestOnlyALongStreamOfTurnsIsSpacedOut(t *testing.T) {
 	if rests := turns(500, 2*ms); rests < 8*time.Second || rests > 9*time.Second {
 		t.Errorf("a second of work rested for %v, want nearly 9s", rests)
 	}
-	if rest := turns(1, time.Minute); rest != 50*ms {
-		t.Errorf("a frozen turn rested for %v, want half a beat", rest)
+	if rest := turns(1, time.Minute); rest != longestRest {
+		t.Errorf("a frozen turn rested for %v", rest)
+	}
+	vips = 1
+	if rest := turns(1, time.Minute); rest >= ms {
+		t.Errorf("a frozen turn with one VIP rested for %v", rest)
 	}
 	now = now.Add(time.Second)
 	if rests := turns(25, 2*ms); rests != 0 {

@@ -32,6 +32,8 @@ type Peers interface {
 	Send(to netip.AddrPort, p elect.Packet)
 	// Receive delivers packets until Close.
 	Receive(deliver func(elect.Packet, netip.AddrPort))
+	// Drain delivers those that wait, in place of Receive. It never blocks.
+	Drain(deliver func(elect.Packet, netip.AddrPort))
 	Close() error
 }
 

@@ -30,6 +30,7 @@ type Conn struct {
 	codec  *codec // nil until the cluster's key is known
 	life   record.Life
 	newest map[stream]clock.Instant
+	buf    [packetSize + 1]byte
 
 	forged, replayed, invalid atomic.Uint64
 }
@@ -118,25 +119,39 @@ func (c *Conn) Send(to netip.AddrPort, p elect.Packet) {
 
 // Receive passes each good packet to deliver, until the Conn is closed.
 func (c *Conn) Receive(deliver func(elect.Packet, netip.AddrPort)) {
-	buf := make([]byte, packetSize+1)
 	// Read calls this whenever the socket may have something, and ends only when it is closed.
 	_ = c.raw.Read(func(fd uintptr) bool {
-		for !c.closed.Load() {
-			n, from, ok := receiveFrom(int(fd), buf)
-			if !ok {
-				break
-			}
-			if p, ok := c.accept(buf[:n]); ok {
-				deliver(p, from)
-			}
+		for !c.closed.Load() && c.receiveOne(int(fd), deliver) {
 		}
 		return false
 	})
 }
 
-func (c *Conn) accept(b []byte) (elect.Packet, bool) {
+// Drain passes the good packets that wait to deliver. It never blocks, and may be called beside Receive.
+func (c *Conn) Drain(deliver func(elect.Packet, netip.AddrPort)) {
+	const most = 256 // or a flood could keep the caller for good
+	c.control(func(fd int) {
+		for i := 0; i < most && c.receiveOne(fd, deliver); i++ {
+		}
+	})
+}
+
+// receiveOne reports whether there was a packet. It reads under the lock, or two readers could take each other's for replays.
+func (c *Conn) receiveOne(fd int, deliver func(elect.Packet, netip.AddrPort)) bool {
 	c.mu.Lock()
-	defer c.mu.Unlock()
+	n, from, arrived := receiveFrom(fd, c.buf[:])
+	p, good := elect.Packet{}, false
+	if arrived {
+		p, good = c.accept(c.buf[:n])
+	}
+	c.mu.Unlock()
+	if good {
+		deliver(p, from)
+	}
+	return arrived
+}
+
+func (c *Conn) accept(b []byte) (elect.Packet, bool) {
 	if c.codec == nil {
 		return elect.Packet{}, false
 	}

@@ -11,6 +11,7 @@ import (
 
 	"github.com/vipd-project/vipd/internal/elect"
 	"github.com/vipd-project/vipd/internal/sys/clock"
+	"github.com/vipd-project/vipd/internal/sys/testkit"
 )
 
 var (
@@ -131,5 +132,34 @@ func TestAPacketArrivesWithItsSender(t *testing.T) {
 		if got != beat || sender != self {
 			t.Errorf("got %+v from %v, want %+v from %v", got, sender, beat, self)
 		}
+	}
+}
+
+func TestDrainDeliversWhatWaitsWhileReceiveIsHeldUp(t *testing.T) {
+	conn, err := Listen(netip.MustParseAddr("127.0.0.1"), 0)
+	if err != nil {
+		t.Fatal(err)
+	}
+	if err := conn.Identify(key, beat.To); err != nil {
+		t.Fatal(err)
+	}
+	held, release := make(chan struct{}), make(chan struct{})
+	var receiving sync.WaitGroup
+	receiving.Go(func() { conn.Receive(func(elect.Packet, netip.AddrPort) { close(held); <-release }) })
+	defer receiving.Wait()
+	defer conn.Close()
+	defer close(release)
+
+	for p := beat; p.Sent <= beat.Sent+2; p.Sent++ {
+		conn.Send(conn.udp.LocalAddr().(*net.UDPAddr).AddrPort(), p)
+	}
+	<-held
+	var drained []clock.Instant
+	testkit.Await(t, "the other two beats", func() bool {
+		conn.Drain(func(p elect.Packet, _ netip.AddrPort) { drained = append(drained, p.Sent) })
+		return len(drained) >= 2
+	})
+	if want := []clock.Instant{beat.Sent + 1, beat.Sent + 2}; !slices.Equal(drained, want) {
+		t.Errorf("drained the beats sent at %v, want %v", drained, want)
 	}
 }
