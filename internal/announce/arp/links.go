@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/vishvananda/netlink"
@@ -21,6 +22,7 @@ type link struct {
 	index  int
 	mac    net.HardwareAddr // nil if it has no neighbours to tell
 	router bool             // it forwards IPv6
+	source func() [16]byte  // of its IPv6 questions
 	err    error
 }
 
@@ -54,7 +56,19 @@ func (ls links) lookUp(name string) link {
 		return link{err: errors.New("it is not an Ethernet link")}
 	}
 	forwarding, err := os.ReadFile(filepath.Join("/proc/sys/net/ipv6/conf", name, "forwarding"))
-	return link{index: attrs.Index, mac: attrs.HardwareAddr, router: err == nil && !bytes.HasPrefix(forwarding, []byte("0"))}
+	return link{
+		index: attrs.Index, mac: attrs.HardwareAddr, router: err == nil && !bytes.HasPrefix(forwarding, []byte("0")),
+		source: sync.OnceValue(func() [16]byte { return ls.sourceOn(attrs.Index) }),
+	}
+}
+
+// sourceOn returns the source that the kernel chooses for all nodes on a link, or zeros to have it
+// choose for each packet. It weighs every address of the link to do so, VIPs included.
+func (ls links) sourceOn(index int) (source [16]byte) {
+	if routes, err := ls.route.RouteGetWithOptions(net.IPv6linklocalallnodes, &netlink.RouteGetOptions{OifIndex: index}); err == nil && len(routes) > 0 {
+		copy(source[:], routes[0].Src)
+	}
+	return source
 }
 
 // neighbourhood is this host's link names and MACs. A host with two links on one

@@ -135,9 +135,9 @@ func (w *wire) send(l link, kind packet, addr netip.Addr, open func() bool) erro
 	if err != nil {
 		return err
 	}
-	from := unix.Inet6Pktinfo{Ifindex: uint32(l.index)}
-	if kind != question {
-		from.Addr = addr.As16()
+	from := unix.Inet6Pktinfo{Ifindex: uint32(l.index), Addr: addr.As16()}
+	if kind == question {
+		from.Addr = l.source()
 	}
 	// Questions go to all nodes too: a solicited-node group for each address
 	// would fill the neighbour table.
