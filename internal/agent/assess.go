@@ -103,6 +103,7 @@ func (a *Agent) locate(cfg *config.Config) map[string][]plan.Address {
 		} else if v.Dynamic() {
 			addresses = a.sources.Addresses(name)
 		}
+		list := slices.Grow([]plan.Address(nil), len(addresses))
 		for _, address := range addresses {
 			at := plan.Address{Prefix: address.Prefix, Label: v.LabelOf(address), MAC: cfg.VirtualMAC(v, address)}
 			link, err := a.links.Resolve(address.Prefix.Addr(), address.Interface, routed)
@@ -115,8 +116,9 @@ func (a *Agent) locate(cfg *config.Config) map[string][]plan.Address {
 			if at.Link = link; link == "" && plumbing.NeedsZone(address.Prefix.Addr()) {
 				at.Link = a.links.Primary(address.Interface)
 			}
-			located[name] = append(located[name], at)
+			list = append(list, at)
 		}
+		located[name] = list
 	}
 	return located
 }

@@ -72,6 +72,8 @@ type vip struct {
 	*elect.Want
 	placed    map[netip.Addr]plumbing.Address // by the zoned address, as in Addresses
 	virtual   map[netip.Addr]plumbing.Address // those of placed that have a virtual MAC
+	usable    []Address                       // what those were made from, if all of it is usable,
+	anycast   bool                            // and with this
 	mute      bool                            // it is unfit only because none of its announcers can announce
 	undecided bool                            // it is unfit only for want of a first result
 	failing   []string                        // of its require and want
@@ -161,7 +163,13 @@ func (s *State) Assess(now time.Time, h Host) Assessment {
 // makes the VIP unfit but keeps the link that it had, because a holder stays
 // while nobody can succeed it.
 func place(rules *config.VIP, addresses []Address, was *vip) *vip {
+	if was.usable != nil && was.anycast == rules.Anycast && slices.Equal(was.usable, addresses) {
+		return &vip{Want: &elect.Want{Config: rules, Addresses: was.Addresses}, placed: was.placed, virtual: was.virtual, usable: was.usable, anycast: was.anycast}
+	}
 	v := &vip{Want: &elect.Want{Config: rules}, placed: make(map[netip.Addr]plumbing.Address, len(addresses))}
+	if !slices.ContainsFunc(addresses, func(a Address) bool { return a.Unusable != nil }) {
+		v.usable, v.anycast = slices.Clone(addresses), rules.Anycast
+	}
 	for _, a := range addresses {
 		addr := plumbing.Zoned(a.Prefix.Addr(), a.Link)
 		if a.Unusable != nil && mayGainRoute(rules, a, addresses) {
