@@ -241,7 +241,7 @@ func (p *plumber) put(due []*entry, now time.Time) bool {
 		unmade = p.makeHomes(due)
 		p.putLinkLocals(due, life)
 	}
-	var sent []*entry
+	var sent, added []*entry
 	var messages []netlink.Message
 	for _, e := range due {
 		l, err := p.host.home(e.Address)
@@ -269,6 +269,9 @@ func (p *plumber) put(due []*entry, now time.Time) bool {
 			fail(e, explain(err, e.Address))
 			continue
 		}
+		if !e.Placed {
+			added = append(added, e)
+		}
 		if !e.Placed && e.at.index != 0 {
 			e.Restored++
 		}
@@ -278,6 +281,7 @@ func (p *plumber) put(due []*entry, now time.Time) bool {
 			p.held[e.Zoned()] = true
 		}
 	}
+	awaitLocal(p.conn, added)
 	return ok
 }
 

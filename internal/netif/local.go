@@ -1,0 +1,37 @@
+package netif
+
+import (
+	"net/netip"
+	"slices"
+	"time"
+
+	"github.com/mdlayher/netlink"
+	"github.com/vishvananda/netlink/nl"
+	"golang.org/x/sys/unix"
+
+	"github.com/vipd-project/vipd/internal/netif/kernel"
+)
+
+// localPatience bounds the wait of awaitLocal, for a host whose rules route its own addresses elsewhere.
+const localPatience = 250 * time.Millisecond
+
+// awaitLocal waits until the kernel takes packets for the IPv6 addresses that were just added. It leaves that
+// step to a worker, which on a busy host can come after the announcement. The worker goes in order, so the last will do.
+func awaitLocal(conn *netlink.Conn, added []*entry) {
+	for _, e := range slices.Backward(added) {
+		if addr := e.Prefix.Addr(); addr.Is6() && e.link.carrier {
+			for start, pause := time.Now(), 50*time.Microsecond; !isLocal(conn, addr, e.link.index) && time.Since(start) < localPatience; pause = min(2*pause, 5*time.Millisecond) {
+				time.Sleep(pause)
+			}
+			return
+		}
+	}
+}
+
+func isLocal(conn *netlink.Conn, addr netip.Addr, link int) bool {
+	query := nl.RtMsg{RtMsg: unix.RtMsg{Family: unix.AF_INET6, Dst_len: 128}}
+	data := kernel.AppendAttribute(slices.Clone(query.Serialize()), unix.RTA_DST, addr.AsSlice())
+	data = kernel.AppendAttribute(data, unix.RTA_IIF, nl.Uint32Attr(uint32(link)))
+	routes, err := conn.Execute(netlink.Message{Header: netlink.Header{Type: unix.RTM_GETROUTE, Flags: netlink.Request}, Data: data})
+	return err == nil && len(routes) == 1 && len(routes[0].Data) >= unix.SizeofRtMsg && nl.DeserializeRtMsg(routes[0].Data).Type == unix.RTN_LOCAL
+}
