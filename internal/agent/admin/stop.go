@@ -65,7 +65,7 @@ func (a *Admin) againstStopping(ctx context.Context, node string) []diag.Warning
 		if err != nil {
 			return []diag.Warning{{
 				Code: diag.EtcdUnreachable, Message: "no VIP can move, and a holder may depend on " + node + " as its witness: " + err.Error(),
-				Fix: "bring back a majority of etcd's members, and stop no vipd until then",
+				Fix: "mend etcd, as vipctl status advises, and stop no vipd until then",
 			}}
 		}
 		if len(reasons) == 0 || time.Now().After(until) || !wake.Sleep(ctx, askAgain) {

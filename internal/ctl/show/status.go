@@ -84,7 +84,11 @@ func (p *Page) lastMoves(vips []api.VIP) (causes []string) {
 	const most = 3
 	moved, latest := groups{}, map[string]time.Time{}
 	for _, v := range vips {
-		if why := fmt.Sprintf("from %s to %s|%s", v.From, v.Holder, v.CauseText); v.From != "" && v.Holder != "" && v.Cause != "spread" {
+		way := fmt.Sprintf("moved from %s to %s", v.From, v.Holder)
+		if v.From == v.Holder {
+			way = "started again on " + v.Holder
+		}
+		if why := way + "|" + v.CauseText; v.From != "" && v.Holder != "" && v.Cause != "spread" {
 			if moved.add(why, v.Name); v.Since.After(latest[why]) {
 				latest[why] = v.Since
 			}
@@ -96,7 +100,7 @@ func (p *Page) lastMoves(vips []api.VIP) (causes []string) {
 			p.gap()
 		}
 		way, cause, _ := strings.Cut(why, "|")
-		p.Linef("%s moved %s%s: %s", api.Few(moved[why]), way, around(" ", p.age(latest[why]), " ago"), cause)
+		p.Linef("%s %s%s: %s", api.Few(moved[why]), way, around(" ", p.age(latest[why]), " ago"), cause)
 		causes = append(causes, cause)
 	}
 	return causes
