@@ -139,6 +139,13 @@ func TestThePeerFollowsTheHolder(t *testing.T) {
 	s := newSite(t)
 	holder := s.settle()
 
+	t.Log("the peer starts again, and must open the tunnel itself")
+	s.through.Stop()
+	s.peer.Run("wg-quick", "down", s.peer.Path("wg0.conf"))
+	s.peer.Run("wg-quick", "up", s.peer.Path("wg0.conf"))
+	s.through = s.peer.Watch(inner)
+	s.through.WaitFor(holder.Name)
+
 	t.Log("a move")
 	holder.MustCtl("move", "tunnel")
 	s.through.WaitMove(holder.Name)
