@@ -23,7 +23,7 @@ func TestBFDCancelsGracefulRestartUnlessTheRouterIsTold(t *testing.T) {
 				router += "router bgp 65000\n neighbor vipd bfd check-control-plane-failure\nexit\n"
 			}
 			tor := l.Router("tor", 254, lan).Routing(suite, router)
-			n := lan.Host("lb1", 1).Node(strings.Replace(torSession, "[bgp]", "[bgp]\ngraceful_restart = \"300s\"\nhold_time = \"180s\"", 1) +
+			n := lan.Host("lb1", 1).Node(strings.Replace(torSession, "[bgp]", "[bgp]\ngraceful_restart = \"300s\"", 1) +
 				`bfd = { interval = "300ms", multiplier = 5 }` + anycastVIP)
 			n.Up()
 			waitBFD(n)
