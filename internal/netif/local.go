@@ -21,7 +21,7 @@ func awaitLocal(conn *netlink.Conn, added []*entry) {
 	for _, e := range slices.Backward(added) {
 		if addr := e.Prefix.Addr(); addr.Is6() && e.link.carrier {
 			for start, pause := time.Now(), 50*time.Microsecond; !isLocal(conn, addr, e.link.index) && time.Since(start) < localPatience; pause = min(2*pause, 5*time.Millisecond) {
-				time.Sleep(pause)
+				_ = unix.Nanosleep(new(unix.NsecToTimespec(int64(pause))), nil) // time.Sleep takes a millisecond at least in an idle process
 			}
 			return
 		}
