@@ -27,6 +27,7 @@ const (
 	publishDelay, longestPublishDelay = 10 * time.Millisecond, 100 * time.Millisecond
 	publishRest                       = 20
 	longestDelayPerVIP                = 500 * time.Microsecond
+	longestDelayOfAll                 = 500 * time.Millisecond // or the others would doubt that a new holder serves
 )
 
 // lookEvery paces the loop's looking at what changes without telling it: the parts'
@@ -90,7 +91,7 @@ func (a *Agent) loop(ctx context.Context) error {
 		case <-publish:
 			began := time.Now()
 			a.publish()
-			longest := max(longestPublishDelay, time.Duration(len(a.host.Config.VIPs))*longestDelayPerVIP)
+			longest := max(longestPublishDelay, min(time.Duration(len(a.host.Config.VIPs))*longestDelayPerVIP, longestDelayOfAll))
 			publish, delay = nil, min(max(publishDelay, publishRest*time.Since(began)), longest)
 		case <-look.C:
 			if !a.store.Reachable() || !slices.Equal(a.shared, a.sharedWarnings()) {
