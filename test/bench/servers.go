@@ -14,7 +14,7 @@ func init() {
 	register(scenario{name: "servers", about: "500 and 5,000 real servers, each checked by TCP every second", run: func(t lab.TB) {
 		small, large := measureServers(t, 500), measureServers(t, 5000)
 		atMost("5,000 servers, resident", "%.1f MiB", large.mebibytes, 100)
-		atMost("5,000 servers, share of a core", "%.1f%%", large.percent, 30)
+		atMost("5,000 servers, share of a core", "%.1f%%", large.percent, 25)
 		atMost("10 × servers: memory", "%.1f ×", large.mebibytes/small.mebibytes, 10)
 		atMost("10 × servers: CPU", "%.1f ×", large.percent/small.percent, 10)
 		atMost("10 × servers: time to drain one", "%.1f ×", ms(large.drain.median())/ms(small.drain.median()), 10)
