@@ -55,7 +55,7 @@ func (f *facts) runsEtcd(n api.Node) bool {
 	return false
 }
 
-// slowEtcd allows for the three round trips of a takeover (a read and two
+// slowEtcd allows for the three round trips of a takeover (a read and up to two
 // commits), which should together take less time than noticing the death did.
 func slowEtcd(f *facts, r *report) {
 	const roundTrips = 3
