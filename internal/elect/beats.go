@@ -10,9 +10,19 @@ import (
 	"github.com/vipd-project/vipd/internal/sys/clock"
 )
 
+const maxWitnesses = 2
+
+// The timers of the beats, as so many to a failover.
 const (
-	beatsPerFailover = 5
-	maxWitnesses     = 2
+	beatsPerFailover = 3
+	// A holder with one witness must find that it has gone, and drop it, before its promise ends.
+	loneBeatsPerFailover = 5
+	// A beat is repeated until it is answered, so few are needed at rest and a lossy network still lets one through.
+	repeatsPerFailover = 10
+	// A peer is silent once a beat and its first two repeats have gone unanswered.
+	triesToSilence = 3
+	// momentsPerFailover sets how long a node waits for another's turn, and may itself be late.
+	momentsPerFailover = 5
 )
 
 // peerState is a node that this one asks for promises.
@@ -24,12 +34,13 @@ type peerState struct {
 
 	promise    promise
 	latency    time.Duration
+	asked      clock.Instant // when the last beat left that was not a repeat
 	lastSent   clock.Instant
 	unanswered clock.Instant // when the first beat after the last answered one left
 	urgent     bool          // it gets a beat now, not with the next round
 	awaited    bool          // a handover waits for its answer
 
-	silent    bool // it has missed two beats
+	silent    bool // it has missed triesToSilence beats
 	promising bool // it has not, and its promise is good
 
 	confirmation
@@ -46,14 +57,28 @@ type beatSchedule struct {
 	targets  []string
 	last     clock.Instant
 	shortest time.Duration // the least failover on our seats; zero if we have none
+	lone     bool          // one of them has a single witness
 }
 
-func (m *Machine) beatInterval() time.Duration {
+// partOfFailover returns one in so many of the least failover that binds this node.
+func (m *Machine) partOfFailover(parts time.Duration) time.Duration {
 	failover := m.wants.Failover
 	if m.beats.shortest > 0 {
 		failover = min(failover, m.beats.shortest)
 	}
-	return failover / beatsPerFailover
+	return failover / parts
+}
+
+func (m *Machine) beatInterval() time.Duration {
+	if m.beats.lone {
+		return m.partOfFailover(loneBeatsPerFailover)
+	}
+	return m.partOfFailover(beatsPerFailover)
+}
+
+// owes reports that the peer's last promise has yet to end.
+func (l *peerState) owes(now clock.Instant) bool {
+	return l.promise.life == l.life && now < l.promise.sent.Add(l.promise.length)
 }
 
 func (m *Machine) heardAck(p Packet) {
@@ -62,8 +87,8 @@ func (m *Machine) heardAck(p Packet) {
 			continue
 		}
 		l.promise, l.latency = promise{p.From, p.Sent, p.Promise}, m.now.Sub(p.Sent)
-		if l.unanswered = 0; p.Sent < l.lastSent {
-			l.unanswered = min(l.lastSent, p.Sent.Add(m.beatInterval()))
+		if l.unanswered = 0; p.Sent < l.asked {
+			l.unanswered = min(l.asked, p.Sent.Add(m.beatInterval()))
 		}
 		if l.awaited {
 			l.awaited = false
@@ -75,8 +100,8 @@ func (m *Machine) heardAck(p Packet) {
 // judgePeers notes which nodes are promising and which have gone silent.
 func (m *Machine) judgePeers() {
 	for _, l := range m.peers {
-		silent := l.unanswered != 0 && m.passed(l.unanswered.Add(m.beatInterval()*3/2))
-		promising := !silent && l.promise.life == l.life && m.now < l.promise.sent.Add(l.promise.length)
+		silent := l.unanswered != 0 && m.passed(l.unanswered.Add(triesToSilence*m.partOfFailover(repeatsPerFailover)))
+		promising := !silent && l.owes(m.now)
 		if silent != l.silent || promising != l.promising {
 			l.silent, l.promising = silent, promising
 			m.replan()
@@ -110,7 +135,7 @@ func (m *Machine) reach(node string, p *placement) *peerState {
 // choosePeers settles who gets beats: every witness that we have, have proposed
 // or would choose, and whoever must hear us before it resumes.
 func (m *Machine) choosePeers(p *placement) {
-	m.beats.shortest = 0
+	m.beats.shortest, m.beats.lone = 0, false
 	for _, v := range m.order {
 		if v.want != nil && !m.stopping {
 			m.wouldChoose(v, p)
@@ -119,6 +144,7 @@ func (m *Machine) choosePeers(p *placement) {
 			if m.beats.shortest == 0 || q.Failover < m.beats.shortest {
 				m.beats.shortest = q.Failover
 			}
+			m.beats.lone = m.beats.lone || len(q.Witnesses) == 1 || q.Referee != ""
 			for _, node := range q.Witnesses {
 				m.reach(node, p)
 			}
@@ -167,6 +193,15 @@ func (m *Machine) wouldChoose(v *vip, p *placement) []string {
 	return chosen
 }
 
+// Beat returns the packets that need no plan: answers, and the beats that are due.
+// Sent before Decide is called, they do not wait for one.
+func (m *Machine) Beat(now clock.Instant) (packets []Datagram) {
+	m.now = now
+	m.sendBeats()
+	packets, m.out.Packets = m.out.Packets, nil
+	return packets
+}
+
 func (m *Machine) sendBeats() {
 	if len(m.beats.targets) == 0 {
 		return
@@ -180,18 +215,29 @@ func (m *Machine) sendBeats() {
 	}
 	m.wakeAt(m.beats.last.Add(m.beatInterval()))
 	for _, node := range m.beats.targets {
-		l := m.peers[node]
-		if l == nil || !round && !l.urgent {
-			continue
-		}
-		if l.lastSent, l.urgent = m.now, false; l.unanswered == 0 {
-			l.unanswered = m.now
-		}
-		m.out.Packets = append(m.out.Packets, Datagram{l.address, Packet{
-			Kind: Beat, From: m.life, To: l.life, Revision: l.revision, Sent: m.now, Promise: max(m.wants.Failover, m.pause),
-		}})
-		if l.lagging && l.queried < m.now {
-			m.sendQuery(l)
+		switch l := m.peers[node]; {
+		case l == nil:
+		case round || l.urgent:
+			l.asked, l.urgent = m.now, false
+			if m.sendBeat(l); l.lagging && l.queried < m.now {
+				m.sendQuery(l)
+			}
+		case l.unanswered != 0 && (!l.silent || l.owes(m.now)) && m.passed(m.repeatDue(l)):
+			m.sendBeat(l)
 		}
 	}
+}
+
+func (m *Machine) repeatDue(l *peerState) clock.Instant {
+	return l.lastSent.Add(m.partOfFailover(repeatsPerFailover))
+}
+
+func (m *Machine) sendBeat(l *peerState) {
+	if l.lastSent = m.now; l.unanswered == 0 {
+		l.unanswered = m.now
+	}
+	m.wakeAt(m.repeatDue(l))
+	m.out.Packets = append(m.out.Packets, Datagram{l.address, Packet{
+		Kind: Beat, From: m.life, To: l.life, Revision: l.revision, Sent: m.now, Promise: max(m.wants.Failover, m.pause),
+	}})
 }

@@ -76,7 +76,7 @@ func (m *Machine) handoverWitnesses(successor string, p *placement) []string {
 	return witnesses
 }
 
-// ping finds out whether a node is alive now. It stops waiting once the node has missed two beats.
+// ping finds out whether a node is alive now. It stops waiting once the node is silent.
 func (m *Machine) ping(node string, since clock.Instant, p *placement) (answered, waiting bool) {
 	l := m.reach(node, p)
 	if l == nil || l.silent || since == 0 {
@@ -85,7 +85,7 @@ func (m *Machine) ping(node string, since clock.Instant, p *placement) (answered
 	if l.promise.sent >= since {
 		return true, false
 	}
-	l.urgent = l.urgent || l.lastSent < since
+	l.urgent = l.urgent || l.asked < since
 	l.awaited = true
 	return false, true
 }

@@ -53,7 +53,9 @@ func (m *Machine) planKeeping(v *vip, p *placement) {
 }
 
 func (m *Machine) witnessesFor(v *vip, p *placement) []string {
-	if chosen := m.wouldChoose(v, p); len(chosen) > 0 {
+	if chosen := m.wouldChoose(v, p); len(chosen) == 1 && m.canWaitFor(v, chosen[0]) {
+		return v.seat.Witnesses
+	} else if len(chosen) > 0 {
 		return chosen
 	}
 	// A witness that has lost its session still carries us through an etcd
@@ -61,6 +63,15 @@ func (m *Machine) witnessesFor(v *vip, p *placement) []string {
 	return slices.DeleteFunc(slices.Clone(v.seat.Witnesses), func(node string) bool {
 		l, member := m.reach(node, p), m.view.Members[node]
 		return l == nil || l.silent || member != nil && member.Leaving
+	})
+}
+
+// canWaitFor reports that a seat has this good witness, and one that is only late. Dropping that one before
+// its promise ends would gain nothing, and on a busy host would rewrite every seat again and again.
+func (m *Machine) canWaitFor(v *vip, good string) bool {
+	return len(v.proposed) == 0 && slices.Contains(v.seat.Witnesses, good) && slices.ContainsFunc(v.seat.Witnesses, func(node string) bool {
+		l := m.peers[node]
+		return l != nil && l.silent && l.owes(m.now) && !m.reached(l.promise.sent.Add(l.promise.length))
 	})
 }
 

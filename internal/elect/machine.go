@@ -264,7 +264,7 @@ func (m *Machine) observeEntry(r record.Entry) {
 // flapping. The caller may keep what is returned.
 func (m *Machine) Decide(now clock.Instant, wall time.Time) Actions {
 	m.now, m.wall = now, wall
-	if now.Sub(m.wake) > m.beatInterval() {
+	if now.Sub(m.wake) > m.partOfFailover(momentsPerFailover) {
 		m.excuseSilence()
 	}
 	m.wake = never

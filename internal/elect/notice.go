@@ -19,26 +19,35 @@ type notice struct {
 	lives    []record.Life
 }
 
-// giveNotice tells the other nodes of new withdrawals, and reports whether writing them should wait:
-// that write would spoil a takeover which is on its way.
+// giveNotice tells the other nodes of withdrawals, and reports whether writing them should wait: that write
+// would spoil a takeover which is on its way, or hold it up on a slow disk. Meanwhile the notice is repeated.
 func (m *Machine) giveNotice(own *record.Member, lives []record.Life) (wait bool) {
 	for i, life := range lives {
 		g := m.grantees[life]
 		if !g.barred && m.worthNotice(life) {
 			m.bar(life)
 			m.self.unsettled = true
-			p := Packet{Kind: Notice, From: m.life, Revision: own.Revision, Sent: m.now + clock.Instant(i), Withdrawn: life}
-			m.noteNotice(p)
-			for _, name := range slices.Sorted(maps.Keys(m.view.Members)) {
-				if to := m.view.Members[name]; to.Life != m.life && to.Life != life && to.Address.IsValid() {
-					p.To = to.Life
-					m.out.Packets = append(m.out.Packets, Datagram{to.Address, p})
-				}
-			}
+			m.noteNotice(Packet{From: m.life, Revision: own.Revision, Withdrawn: life})
 		}
-		wait = wait || m.noticed(own, life) && !m.reached(g.barredAt.Add(leastStagger))
+		if !m.noticed(own, life) || g.failover == 0 || m.reached(g.barredAt.Add(min(max(g.failover, leastStagger), resendAfter))) {
+			continue
+		}
+		if wait = true; g.notified < g.barredAt || m.reached(g.notified.Add(leastStagger)) {
+			g.notified = m.now
+			m.replanAt(m.now.Add(leastStagger))
+			m.sendNotice(Packet{Kind: Notice, From: m.life, Revision: own.Revision, Sent: m.now + clock.Instant(i), Withdrawn: life})
+		}
 	}
 	return wait
+}
+
+func (m *Machine) sendNotice(p Packet) {
+	for _, name := range slices.Sorted(maps.Keys(m.view.Members)) {
+		if to := m.view.Members[name]; to.Life != m.life && to.Life != p.Withdrawn && to.Address.IsValid() {
+			p.To = to.Life
+			m.out.Packets = append(m.out.Packets, Datagram{to.Address, p})
+		}
+	}
 }
 
 // worthNotice reports that every node reads notices, and that life has a seat which one would open.

@@ -174,7 +174,7 @@ func (m *Machine) findMine() {
 // lazily puts off a small extension of a deadline that is still far off. Moving
 // the fence is the dearest thing that an idle holder does.
 func (m *Machine) lazily(old, next clock.Instant) clock.Instant {
-	const near = 190 * time.Millisecond // under two beats at the default failover, so it seldom needs a wake-up
+	const near = 190 * time.Millisecond // at the default failover a beat comes first, so it seldom needs a wake-up
 	if next <= old || m.pause > 0 || old.Sub(m.now) <= 2*next.Sub(old) || m.passed(old.Add(-near)) {
 		return next
 	}

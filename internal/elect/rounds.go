@@ -85,9 +85,11 @@ type rounds struct {
 	due      bool // one has ended, and the next has yet to begin
 }
 
+const roundsPerFailover = 5
+
 func (v *vip) refereed() bool { return v.want != nil && len(v.want.Contenders) > 0 }
 
-func (m *Machine) roundInterval() time.Duration { return m.rounds.failover / beatsPerFailover }
+func (m *Machine) roundInterval() time.Duration { return m.rounds.failover / roundsPerFailover }
 
 // linkFailover is for how long the referee's answer counts.
 func (m *Machine) linkFailover() time.Duration { return max(m.rounds.failover, m.wants.Failover) }
@@ -124,7 +126,7 @@ func (m *Machine) hear(v *vip, a Answer) {
 	}
 	if claimed {
 		l.claimed = l.asked
-	} else if !m.lately(l.claimed, beatsPerFailover) {
+	} else if !m.lately(l.claimed, roundsPerFailover) {
 		l.claimant = ""
 	}
 	if opposed {
@@ -258,7 +260,7 @@ func (m *Machine) linkStanding(v *vip) LinkStanding {
 	alone := v.link.taken != 0 || m.seated(v) && v.seat.Referee != "" && !m.allPromising(v.seat.Witnesses)
 	l := &v.link
 	return LinkStanding{
-		RefereeSilent: !m.lately(l.answered, 2*beatsPerFailover) && m.rounds.last.Sub(m.born) > m.wants.Failover,
+		RefereeSilent: !m.lately(l.answered, 2*roundsPerFailover) && m.rounds.last.Sub(m.born) > m.wants.Failover,
 		Claimant:      l.claimant, Alone: alone,
 		Unclaimed: !v.open && l.quietFrom != 0 && m.outlasted(v, max(l.quietFrom, l.seen).Add(m.wants.Failover)),
 	}

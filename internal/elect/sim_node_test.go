@@ -286,6 +286,7 @@ func (p *process) turn() {
 }
 
 func (p *process) decide() {
+	packets := p.machine.Beat(p.clock())
 	if p.machine.RoundDue(p.clock()) {
 		p.machine.EndRound(p.clock(), p.heard)
 		p.heard = nil
@@ -296,7 +297,7 @@ func (p *process) decide() {
 	if len(a.Questions) > 0 {
 		p.steps = append(p.steps, func() { p.ask(a.Questions) })
 	}
-	for _, d := range a.Packets {
+	for _, d := range append(packets, a.Packets...) {
 		p.steps = append(p.steps, func() { p.send(p.node, d) })
 	}
 	epoch := p.epoch

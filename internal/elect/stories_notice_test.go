@@ -21,13 +21,15 @@ func TestATakeoverIsTheFirstWriteAfterADeath(t *testing.T) {
 }
 
 func TestLostNoticesOnlyDelayATakeover(t *testing.T) {
-	tell(t, 3, web, nil, func(s story) {
-		a, b := s.standbys()[0], s.standbys()[1]
-		s.holder().powerOff()
-		s.run(failover * 3 / 4)
-		a.cutFrom[b.index], b.cutFrom[a.index] = s.now+failover/4+commits, s.now+failover/4+commits
-		s.expect(ttl, 1, failover/2)
-	})
+	for cut, outage := range map[time.Duration]time.Duration{failover/2 + commits: failover/2 + 50*time.Millisecond + 2*commits, time.Hour: 2 * failover} {
+		tell(t, 3, web, nil, func(s story) {
+			a, b := s.standbys()[0], s.standbys()[1]
+			s.holder().powerOff()
+			s.run(failover / 2)
+			a.cutFrom[b.index], b.cutFrom[a.index] = s.now+cut, s.now+cut
+			s.expect(ttl, 1, outage)
+		})
+	}
 }
 
 // slowCommits makes every write take that long.
@@ -35,9 +37,9 @@ func (s story) slowCommits(d time.Duration) {
 	s.onWrite = func(n *node, _ elect.Write) { n.process.writesLateUntil = s.now + d }
 }
 
-// One witness misses the last beat, so its write is under way when the other gives notice.
-func TestASpoiledTakeoverKeepsItsTurnAndCostsNoThirdCommit(t *testing.T) {
-	const commit, beat = 190 * time.Millisecond, failover / 5
+// One witness misses the last beat, and so gives notice long before the other.
+func TestAnEarlyWitnessDoesNotSpoilTheTakeover(t *testing.T) {
+	const commit = 190 * time.Millisecond
 	for early := range 2 {
 		tell(t, 3, web, nil, func(s story) {
 			holder, next := s.holder(), s.next()
@@ -45,7 +47,7 @@ func TestASpoiledTakeoverKeepsItsTurnAndCostsNoThirdCommit(t *testing.T) {
 			holder.cutFrom[s.standbys()[early].index] = s.now + ttl
 			s.run(beat)
 			holder.powerOff()
-			s.expect(ttl, 1, failover*101/100+50*time.Millisecond+2*commit+commits)
+			s.expect(ttl, 1, failover*101/100+commit+commits)
 			if s.holder() != next {
 				t.Errorf("the VIP did not go to %s", next.name)
 			}

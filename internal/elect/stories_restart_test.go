@@ -50,7 +50,7 @@ func TestANewProgramThatDiesIsSucceededWhenThePauseEnds(t *testing.T) {
 		holder.process.restartInPlace(time.Hour, ttl)
 		s.run(failover)
 		holder.powerOff()
-		s.expect(ttl, 1, restartPause*101/100-failover+failover/5+2*commits)
+		s.expect(ttl, 1, restartPause*101/100-failover+beat+2*commits)
 	})
 }
 

@@ -15,6 +15,7 @@ import (
 const (
 	failover = 500 * time.Millisecond
 	ttl      = 5 * time.Second
+	beat     = failover / 3
 	// commits allows for a few round trips to etcd, of up to 2.2 ms each.
 	commits = 15 * time.Millisecond
 )
@@ -121,12 +122,12 @@ func TestFaults(t *testing.T) {
 		"power loss":         {3, func(s story) { s.after(0, s.holder().powerOff) }, 1, failover*101/100 + commits},
 		"power loss, of two": {2, func(s story) { s.after(0, s.holder().powerOff) }, 1, failover*101/100 + commits},
 		// A frozen holder answers until its fence closes, which may be one beat behind its quorum.
-		"freeze":        {3, func(s story) { s.holder().process.pause(ttl) }, 1, failover/5 + failover/50 + commits},
+		"freeze":        {3, func(s story) { s.holder().process.pause(ttl) }, 1, beat + failover/50 + commits},
 		"SIGTERM":       {3, func(s story) { s.holder().stop() }, 1, commits},
 		"quick restart": {3, func(s story) { h := s.holder(); h.kill(); s.after(0, h.start) }, 0, 2 * commits},
 		"revoked lease": {3, func(s story) { s.holder().process.revokeLease(0) }, 1, commits},
 		// The two witnesses may stop acknowledging one beat apart.
-		"holder cut from etcd": {3, func(s story) { s.holder().cutFromEtcd(long) }, 1, failover/5 + failover/50 + commits},
+		"holder cut from etcd": {3, func(s story) { s.holder().cutFromEtcd(long) }, 1, beat + failover/50 + commits},
 		"etcd down":            {3, func(s story) { s.etcd.stopFor(4 * ttl) }, 0, 0},
 		"everyone cut from etcd, so that all leases lapse": {3, func(s story) {
 			for _, n := range s.nodes {
@@ -185,7 +186,7 @@ func TestFaults(t *testing.T) {
 			}
 			holder.stop()
 		}, 1, 3*ttl + 2*failover},
-		"the holder renews its lease and can do nothing else":  {3, func(s story) { s.holder().deny(long, long) }, 1, failover/5 + failover/50 + commits},
+		"the holder renews its lease and can do nothing else":  {3, func(s story) { s.holder().deny(long, long) }, 1, beat + failover/50 + commits},
 		"the standby does so, and the holder is stopped later": {3, func(s story) { s.next().deny(long, long); s.after(time.Second, s.holder().stop) }, 1, commits},
 		"the holder cannot write its handover": {3, func(s story) {
 			h := s.holder()
@@ -209,9 +210,9 @@ func TestIdleClusterWritesNothingAndBeatsAsForOneVIP(t *testing.T) {
 		tell(t, 5, l, nil, func(s story) {
 			revision, packets := s.etcd.revision, s.packets
 			s.run(10 * time.Second)
-			// Five nodes each send ten beats a second to two others, and each beat is answered.
-			if sent := s.packets - packets; s.etcd.revision != revision || sent < 1950 || sent > 2050 {
-				t.Errorf("%d VIPs: %d writes and %d packets, want none and about 2000", len(l), s.etcd.revision-revision, sent)
+			// Five nodes each send six beats a second to two others, and each beat is answered.
+			if sent := s.packets - packets; s.etcd.revision != revision || sent < 1160 || sent > 1240 {
+				t.Errorf("%d VIPs: %d writes and %d packets, want none and about 1200", len(l), s.etcd.revision-revision, sent)
 			}
 			for name, seat := range s.holder().snapshot().Seats {
 				if leader := s.holder().snapshot().Campaigns[name][0].Node; leader != seat.Holder || len(seat.Witnesses) != 2 {

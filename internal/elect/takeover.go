@@ -123,7 +123,7 @@ func (m *Machine) planTakeover(v *vip, p *placement) {
 	default:
 		turn++
 	}
-	if m.reached(v.openSince.Add(time.Duration(turn) * max(leastStagger, m.beatInterval()))) {
+	if m.reached(v.openSince.Add(time.Duration(turn) * max(leastStagger, m.partOfFailover(momentsPerFailover)))) {
 		m.take(v, o, m.member(), p)
 	}
 }

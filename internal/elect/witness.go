@@ -28,6 +28,7 @@ type grantee struct {
 	withdraw bool // our record should list it
 	barred   bool // our record lists it, or may come to
 	barredAt clock.Instant
+	notified clock.Instant // when notice was last sent
 }
 
 func (m *Machine) grantee(life record.Life) *grantee {

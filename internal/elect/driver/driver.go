@@ -188,6 +188,7 @@ func (d *Driver) act() {
 	if d.opts.Peers != nil {
 		d.opts.Peers.Drain(func(p elect.Packet, from netip.AddrPort) { d.machine.Heard(clock.Now(), p, from) })
 	}
+	d.send(d.machine.Beat(clock.Now()))
 	var obstacle *diag.Reason
 	now := clock.Now()
 	if began := d.fencing.began; began != 0 && now.Sub(began) > d.failover {
