@@ -13,15 +13,20 @@ import (
 	"github.com/vipd-project/vipd/internal/netif/fence"
 )
 
-type syncer interface{ Sync([]fence.Hold) error }
+const forgetAgain = 10 * time.Millisecond
+
+type syncer interface {
+	Sync([]fence.Hold) error
+	Behind() bool
+}
 
 // fenceOwner shares the fence between the election, which opens and closes it,
 // and the loop, which knows when an address is gone and needs none.
 type fenceOwner struct {
-	fence   syncer
-	log     *slog.Logger
-	changed func() // when the fence fails or works again, or forget is worth another try
-	state   atomic.Pointer[fenceState]
+	fence syncer
+	log   *slog.Logger
+	inbox *inbox
+	state atomic.Pointer[fenceState]
 
 	mu     sync.Mutex // held while the kernel is written to
 	holds  []elect.Hold
@@ -33,11 +38,12 @@ type fenceOwner struct {
 type fenceState struct {
 	open   []elect.Hold // none while the fence is broken
 	closed []netip.Addr // no longer held, and perhaps still on a link
+	behind bool         // some holds are not yet in open
 	err    error
 }
 
-func newFenceOwner(f syncer, log *slog.Logger, changed func()) *fenceOwner {
-	o := &fenceOwner{fence: f, log: log, changed: changed, closed: map[netip.Addr]bool{}}
+func newFenceOwner(f syncer, log *slog.Logger, loop *inbox) *fenceOwner {
+	o := &fenceOwner{fence: f, log: log, inbox: loop, closed: map[netip.Addr]bool{}}
 	o.state.Store(&fenceState{})
 	return o
 }
@@ -63,20 +69,24 @@ func (o *fenceOwner) Allow(holds []elect.Hold) error {
 
 func (o *fenceOwner) Err() error { return o.state.Load().err }
 
-// forget drops the rules of those addresses, if they are still closed.
+func (o *fenceOwner) Behind() bool { return o.state.Load().behind }
+
+// forget drops the rules of those addresses, if they are still closed: a step at a time, so that renewals come between.
 func (o *fenceOwner) forget(addrs []netip.Addr) {
 	if len(addrs) == 0 {
 		return
 	}
 	if !o.mu.TryLock() { // the loop has releases to see to while the kernel keeps the election waiting
-		time.AfterFunc(10*time.Millisecond, o.changed)
+		time.AfterFunc(forgetAgain, o.inbox.ask(serving))
 		return
 	}
 	defer o.mu.Unlock()
-	for _, addr := range addrs {
+	for _, addr := range addrs[:min(len(addrs), fence.Step)] {
 		delete(o.closed, addr)
 	}
-	_ = o.sync() // kept in state
+	if _ = o.sync(); len(addrs) > fence.Step { // the error is kept in state
+		time.AfterFunc(forgetAgain, o.inbox.ask(serving))
+	}
 }
 
 func (o *fenceOwner) sync() error {
@@ -92,10 +102,18 @@ func (o *fenceOwner) sync() error {
 	}
 	if next.err = o.fence.Sync(o.list); next.err != nil {
 		next.open = nil
+	} else if next.behind = o.fence.Behind(); next.behind {
+		was := o.state.Load().open
+		next.open = slices.DeleteFunc(slices.Clone(o.holds), func(h elect.Hold) bool {
+			old := elect.FindHold(was, h.VIP)
+			return old.VIP == "" || !slices.Equal(old.Addresses, h.Addresses)
+		})
 	}
-	if (o.state.Swap(next).err == nil) != (next.err == nil) {
+	if was := o.state.Swap(next); (was.err == nil) != (next.err == nil) {
 		o.log.Warn("the fence changed state", "working", next.err == nil, "err", next.err)
-		o.changed()
+		o.inbox.ask(assessing)()
+	} else if was.behind && !next.behind {
+		o.inbox.ask(serving)()
 	}
 	if len(o.list) == 0 {
 		return nil // with no address on a link, a broken fence lets nothing through

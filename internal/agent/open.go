@@ -38,7 +38,7 @@ func open(cfg *config.Config, fence *fence.Fence, last *checkpoint, log *logging
 	}
 	assess, serve := a.inbox.ask(assessing), a.inbox.ask(serving)
 	a.configureFence = fence.Configure
-	a.fence = newFenceOwner(fence, log.Logger, assess)
+	a.fence = newFenceOwner(fence, log.Logger, &a.inbox)
 
 	var err error
 	a.store, err = store.Open(store.Options{

@@ -29,6 +29,7 @@ type rig struct {
 
 	stall   sync.RWMutex // locked: the kernel takes no write
 	stalled atomic.Int32 // calls of Allow that wait for it
+	steps   atomic.Int32 // how many more calls of Allow it takes to open everything
 	packets chan elect.Packet
 	closed  chan struct{}
 	ended   atomic.Bool
@@ -110,6 +111,10 @@ func (r *rig) Allow(holds []elect.Hold) error {
 	r.stall.RLock()
 	defer r.stall.RUnlock()
 	r.stalled.Add(-1)
+	if len(holds) > 0 && r.steps.Load() > 0 {
+		time.Sleep(time.Millisecond)
+		r.steps.Add(-1)
+	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if h := elect.FindHold(holds, "web"); r.failure == nil {
@@ -119,6 +124,8 @@ func (r *rig) Allow(holds []elect.Hold) error {
 	}
 	return r.failure
 }
+
+func (r *rig) Behind() bool { return r.steps.Load() > 0 }
 
 func (r *rig) Err() error {
 	r.mu.Lock()
@@ -219,6 +226,20 @@ func TestHeldHearsOfAReleaseWhileTheFenceIsStuck(t *testing.T) {
 	testkit.Await(t, "Held to hear of the next gain", func() bool { return r.told(true) })
 	r.stop()
 	r.expectNothingLost()
+}
+
+// As for thousands of addresses on a busy host, the steps take several times failover in all.
+func TestAFenceThatOpensStepByStepIsNotStuck(t *testing.T) {
+	const failover = time.Second
+	r := newRig(t, failover, long)
+	r.Configure(elect.Wants{Failover: failover})
+	testkit.Await(t, "Held to hear of the release", func() bool { return r.told(false) && r.vacant() })
+	r.steps.Store(2000)
+	r.Configure(wantWeb(failover))
+	testkit.Await(t, "the last step", func() bool { return r.told(true) && !r.Behind() })
+	if seat := r.Snapshot().Seats["web"]; seat.Term != 4 {
+		t.Errorf("the seat is %+v", seat)
+	}
 }
 
 func TestNothingIsLostBehindAnUnsteadyKernel(t *testing.T) {

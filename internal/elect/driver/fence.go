@@ -83,7 +83,9 @@ func (d *Driver) moveFence(ctx context.Context) {
 		if err != nil {
 			f.writes = nil // the Machine sends them again
 		}
-		d.tell(holds, layout, n)
+		if d.tell(holds, layout, n); d.opts.Fence.Behind() {
+			d.fenceDue.Send() // with the deadlines that have come meanwhile
+		}
 		if d.ctx != nil {
 			d.sendWrites()
 		}

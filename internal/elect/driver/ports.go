@@ -48,6 +48,8 @@ type Links interface {
 type Fence interface {
 	// Allow returns nil once the kernel allows no more than holds. It may take long.
 	Allow(holds []elect.Hold) error
+	// Behind reports at once that the kernel has yet to allow all of the last holds, and that Allow is to be called again.
+	Behind() bool
 	// Err returns at once why the fence does not work, if it does not.
 	Err() error
 }

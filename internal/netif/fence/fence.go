@@ -29,6 +29,9 @@ const tendEvery = time.Second
 
 const buildAttempts = 3
 
+// Step is the most addresses that one Sync opens. Each costs a command, and no deadline can be renewed meanwhile.
+const Step = 512
+
 // Hold lets an address answer until a deadline.
 type Hold struct {
 	Addr  netip.Addr    // with a zone, on the link of that name only
@@ -120,7 +123,8 @@ func (f *Fence) Configure(failover time.Duration, links Links) {
 // before it is plumbed until after it is removed; of two holds on one address
 // the earlier counts. List none of the host's own: a sweep removes what is listed.
 //
-// Once Sync has returned nil, each address falls silent no later than its Until.
+// Once Sync has returned nil, each address falls silent no later than its Until,
+// but one that is new to the list may be plumbed only once Behind is false.
 // While Run runs it does so only a few ticks of the kernel's timer early, or an
 // eighth of failover if others stay open. After an error each keeps at most the
 // later of its old and new deadlines, and the next Sync starts afresh.
@@ -137,6 +141,13 @@ func (f *Fence) Sync(holds []Hold) error {
 	}
 	f.given = append(f.given[:0], holds...)
 	return f.tend()
+}
+
+// Behind reports that the last Sync left addresses for the next to open.
+func (f *Fence) Behind() bool {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return f.rules.behind
 }
 
 // Outlast has the fence guard its addresses for longer than lifetime from now,

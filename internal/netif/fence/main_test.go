@@ -54,8 +54,10 @@ func die(f *Fence) { _, _, _ = f.control.Close(), f.route.Close(), f.nft.Socket.
 
 func (b *bench) sync(f *Fence, holds ...Hold) {
 	b.T.Helper()
-	if err := f.Sync(holds); err != nil {
-		b.T.Fatal(err)
+	for more := true; more; more = f.Behind() {
+		if err := f.Sync(holds); err != nil {
+			b.T.Fatal(err)
+		}
 	}
 }
 

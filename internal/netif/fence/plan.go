@@ -56,11 +56,14 @@ type layout struct {
 	round   uint64
 	listed  []*member
 	links   map[plumbing.Group]bool // the virtual ones that are admitted
+	step    int                     // the most addresses that one plan admits; zero for any number
+	behind  bool                    // the last plan left some for the next
 }
 
 // plan moves the layout to holds, and returns the steps.
 func (l *layout) plan(holds []Hold, now clock.Instant, t timing) plan {
 	p := plan{forget: l.enlist(holds), again: never}
+	l.behind = false
 	var last clock.Instant
 	for _, m := range l.listed {
 		last = max(last, m.until)
@@ -75,6 +78,9 @@ func (l *layout) plan(holds []Hold, now clock.Instant, t timing) plan {
 	for _, m := range l.listed {
 		open := m.until > cut
 		switch {
+		case open && !m.admits && l.step > 0 && len(p.admit)+len(p.admitMuted) >= l.step:
+			l.behind = true
+			continue
 		case open && m.muted && !m.admits:
 			p.admitMuted, m.admits, m.mutes = append(p.admitMuted, m.addr), true, true
 		case open && m.muted && !m.mutes:

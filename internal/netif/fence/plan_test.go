@@ -113,3 +113,20 @@ func TestRenewingOrClosingAllTouchesNoAddress(t *testing.T) {
 		}
 	}
 }
+
+func TestManyAddressesAreAdmittedInStepsAndShutAtOnce(t *testing.T) {
+	t.Parallel()
+	l, addrs := &newModel().layout, netiftest.Many(25)
+	l.step = 10
+	for i, want := range []int{10, 10, 5, 0} {
+		until := clock.Instant(500 + 100*i)
+		if p := l.plan(holdAll(addrs, until), 1, testTiming); len(p.admit) != want || l.behind != (i < 2) || p.until != until.Add(-testTiming.stall) {
+			t.Errorf("plan %d admits %d, until %d, and is behind: %t", i, len(p.admit), p.until, l.behind)
+		}
+	}
+	holds := holdAll(addrs, 0)
+	holds[0].Until = 900
+	if p := l.plan(holds, 1, testTiming); len(p.shut) != len(addrs)-1 || l.behind {
+		t.Errorf("it shuts %d, and is behind: %t", len(p.shut), l.behind)
+	}
+}

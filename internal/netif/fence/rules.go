@@ -76,7 +76,7 @@ func (r *ruleset) hookLinks() {
 
 // replace deletes the tables of the other name, and from then on watches for their return.
 func (r *ruleset) replace(other string) error {
-	r.alone = true
+	r.alone, r.step = true, Step
 	r.hookLinks()
 	r.nft.DiscardTables(tablesNamed(other))
 	r.seal = r.nft.Seal(allTables()...)

@@ -242,6 +242,6 @@ func (t *table) hasSome(members []*member) bool {
 	}
 	return !slices.ContainsFunc(members, func(m *member) bool {
 		s := t.setsOf(m.addr)
-		return s != nil && (!has(s.guarded, m.addr) || m.admits && !has(s.admitting(m), m.addr))
+		return s != nil && m.known && (!has(s.guarded, m.addr) || m.admits && !has(s.admitting(m), m.addr))
 	})
 }
