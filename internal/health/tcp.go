@@ -31,6 +31,8 @@ func tcpProbe(target string) probe {
 			return err
 		}
 		_ = unix.SetsockoptLinger(fd, unix.SOL_SOCKET, unix.SO_LINGER, &unix.Linger{Onoff: 1}) // see converse
+		// The reset then takes the place of the handshake's last packet, and the server has no connection to accept and log.
+		_ = unix.SetsockoptInt(fd, unix.IPPROTO_TCP, unix.TCP_QUICKACK, 0)
 		// Connecting again tells how the first attempt is going. A server on this
 		// host, or behind a veth pair, has answered by then.
 		if err = unix.Connect(fd, to); errors.Is(err, unix.EINPROGRESS) {

@@ -1,6 +1,7 @@
 package health
 
 import (
+	"errors"
 	"io"
 	"net"
 	"net/netip"
@@ -14,18 +15,30 @@ import (
 )
 
 func TestTCPLeavesNoTimeWait(t *testing.T) {
-	for _, host := range []string{"", "localhost"} {
-		check, l := config.Check{Kind: config.CheckTCP, Target: config.HostPort{Host: host}}, listen(t)
-		expect(t, check, addrOf(l.Addr()), "")
-		conn, err := l.Accept()
-		testkit.Must(t, err)
-		_, err = io.ReadAll(conn)
-		testkit.Must(t, conn.Close())
-		if got := reason(err); got != syscall.ECONNRESET.Error() {
-			t.Errorf("the connection ended with %q, not a reset", got)
-		}
+	l := listen(t)
+	expect(t, config.Check{Kind: config.CheckTCP, Target: config.HostPort{Host: "localhost"}}, addrOf(l.Addr()), "")
+	conn, err := l.Accept()
+	testkit.Must(t, err)
+	_, err = io.ReadAll(conn)
+	testkit.Must(t, conn.Close())
+	if got := reason(err); got != syscall.ECONNRESET.Error() {
+		t.Errorf("the connection ended with %q, not a reset", got)
 	}
 	expect(t, config.Check{Kind: config.CheckTCP}, refusingTCP(t), "connection refused")
+}
+
+// The kernel ends the handshake after all if the check is paused for 200 ms, hence the wait for one that is not.
+func TestTCPGivesTheServerNothingToAccept(t *testing.T) {
+	testkit.Await(t, "a check that the server does not see", func() bool {
+		l := listen(t)
+		expect(t, config.Check{Kind: config.CheckTCP}, addrOf(l.Addr()), "")
+		client, err := net.Dial("tcp", l.Addr().String())
+		testkit.Must(t, err)
+		first, err := l.Accept()
+		testkit.Must(t, err)
+		testkit.Must(t, errors.Join(client.Close(), first.Close(), l.Close()))
+		return first.RemoteAddr().String() == client.LocalAddr().String()
+	})
 }
 
 // boundSocket returns a TCP socket on a loopback port of its own.
