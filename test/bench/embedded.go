@@ -27,6 +27,7 @@ func embeddedIdle(t lab.TB) {
 	for i, label := range []string{"the costliest of three members", "a node that stands alone"} {
 		row(label, costs[i])
 		atMost("  resident", "%.1f MiB", costs[i].mebibytes, 35)
+		atMost("  share of a core", "%.2f%%", costs[i].percent, 1)
 	}
 }
 

@@ -13,7 +13,7 @@ func init() {
 		v.settle()
 		k.settle()
 		costs, writes := measureIdle(v.Etcd, v.hosts(), k.hosts())
-		costs[0].report(35, 0.5, writes)
+		costs[0].report(35, 0.4, writes)
 		row(k.String(), costs[1])
 	}})
 }

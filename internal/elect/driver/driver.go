@@ -39,7 +39,7 @@ type Options struct {
 type Driver struct {
 	opts       Options
 	events     chan event
-	timer      *time.Timer
+	alarm      *clock.Alarm
 	relist     wake.Signal
 	fenceDue   wake.Signal
 	ended      <-chan struct{}
@@ -50,7 +50,7 @@ type Driver struct {
 	// campaigns has room for a few at once, so that a thousand do not crowd out a takeover.
 	campaigns chan struct{}
 
-	// Packets are handled on the goroutine that reads them, which saves a
+	// Packets and the alarm are handled on the goroutines that read them, which saves a
 	// wake-up for each. Nothing that can wait is done under mu.
 	mu       sync.Mutex
 	ctx      context.Context // nil unless running
@@ -72,7 +72,7 @@ type event func(m *elect.Machine, now clock.Instant)
 func New(opts Options) *Driver {
 	d := &Driver{
 		opts: opts, machine: elect.New(opts.Identity, opts.Wants, clock.Now()), failover: opts.Wants.Failover, vips: len(opts.Wants.VIPs),
-		events: make(chan event, 4096), timer: time.NewTimer(0), relist: wake.NewSignal(), fenceDue: wake.NewSignal(),
+		events: make(chan event, 4096), relist: wake.NewSignal(), fenceDue: wake.NewSignal(),
 		stopped: make(chan struct{}), campaigns: make(chan struct{}, 4), mirror: mirror{newest: new(step)},
 	}
 	d.mirror.at, d.setStopped = d.mirror.newest, sync.OnceFunc(func() { close(d.stopped) })
@@ -85,12 +85,22 @@ func New(opts Options) *Driver {
 }
 
 // Run takes part in the election until ctx ends; it then closes the fence and
-// gives up the session, unless it was halted. It fails only if another host has this node's name.
+// gives up the session, unless it was halted. Once it runs, it fails only if another host has this node's name.
 func (d *Driver) Run(ctx context.Context) error {
+	alarm, err := clock.NewAlarm()
+	if err != nil {
+		return err
+	}
+	alarm.Set(0)
 	ctx, cancel := context.WithCancel(ctx)
 	d.mu.Lock()
-	d.ctx, d.ended = ctx, ctx.Done()
+	d.ctx, d.ended, d.alarm = ctx, ctx.Done(), alarm
 	d.mu.Unlock()
+	d.requests.Go(func() {
+		for alarm.Wait() {
+			d.apply(func(*elect.Machine) { d.wake = 0 })
+		}
+	})
 	var fence sync.WaitGroup
 	fence.Go(func() { d.moveFence(ctx) })
 	d.requests.Go(func() { d.follow(ctx) })
@@ -101,13 +111,14 @@ func (d *Driver) Run(ctx context.Context) error {
 		d.requests.Go(func() { d.opts.Peers.Receive(d.heard) })
 	}
 
-	err := d.loop(ctx)
+	err = d.loop(ctx)
 
 	d.mu.Lock()
 	d.ctx = nil
 	halted := d.pausing.halted
 	d.mu.Unlock()
 	cancel()
+	_ = alarm.Close()
 	fence.Wait()
 	fenced := !halted && d.opts.Fence.Allow(nil) == nil
 	if !halted {
@@ -127,7 +138,7 @@ func (d *Driver) Run(ctx context.Context) error {
 func (d *Driver) loop(ctx context.Context) (err error) {
 	var rested <-chan time.Time // nil unless it rests
 	for err == nil && ctx.Err() == nil {
-		events, rest := d.events, time.Duration(0)
+		events := d.events
 		if rested != nil {
 			events = nil
 		}
@@ -135,20 +146,18 @@ func (d *Driver) loop(ctx context.Context) (err error) {
 		case <-ctx.Done():
 		case <-rested:
 			rested = nil
-		case <-d.timer.C:
-			rest, err = d.turn(func(*elect.Machine, clock.Instant) { d.wake = 0 }, events)
 		case e := <-events:
-			rest, err = d.turn(e, events)
-		}
-		if rest > 0 && rested == nil {
-			rested = time.After(rest)
+			var rest time.Duration
+			if rest, err = d.turn(e); rest > 0 {
+				rested = time.After(rest)
+			}
 		}
 	}
 	return err
 }
 
 // turn applies an event and all that are queued behind it, so that a burst costs one plan.
-func (d *Driver) turn(first event, queued <-chan event) (rest time.Duration, err error) {
+func (d *Driver) turn(first event) (rest time.Duration, err error) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	if d.pausing.halted {
@@ -156,8 +165,8 @@ func (d *Driver) turn(first event, queued <-chan event) (rest time.Duration, err
 	}
 	began := clock.Now()
 	first(d.machine, began)
-	for range len(queued) {
-		e := <-queued
+	for range len(d.events) {
+		e := <-d.events
 		e(d.machine, clock.Now())
 	}
 	d.act()
@@ -222,7 +231,7 @@ func (d *Driver) act() {
 	}
 	if a.Wake != d.wake {
 		d.wake = a.Wake
-		d.timer.Reset(a.Wake.Sub(clock.Now()))
+		d.alarm.Set(a.Wake)
 	}
 	d.mirror.publish(d.machine.State())
 	if d.machine.Stopped() {

@@ -46,7 +46,7 @@ type Fence struct {
 	log   *slog.Logger
 	route *netlink.Conn
 	now   func() clock.Instant
-	due   *time.Timer
+	due   *clock.Alarm
 
 	// These are apart from mu, so that plumbing seldom waits for a renewal.
 	configured atomic.Pointer[settings]
@@ -94,7 +94,7 @@ func Open(log *slog.Logger) (*Fence, error) {
 }
 
 func dial(log *slog.Logger) (_ *Fence, err error) {
-	f := &Fence{log: log, now: clock.Now, due: time.NewTimer(tendEvery)}
+	f := &Fence{log: log, now: clock.Now}
 	f.Configure(time.Second, Links{})
 	var opened kernel.Closers
 	defer opened.CloseOn(&err)
@@ -105,6 +105,10 @@ func dial(log *slog.Logger) (_ *Fence, err error) {
 		return nil, err
 	}
 	opened = append(opened, f.nft.Close)
+	if f.due, err = clock.NewAlarm(); err != nil {
+		return nil, err
+	}
+	opened = append(opened, f.due.Close)
 	if f.control, err = kernel.OpenControl(f.nft); err != nil {
 		return nil, err
 	}
@@ -115,7 +119,7 @@ func dial(log *slog.Logger) (_ *Fence, err error) {
 func (f *Fence) Configure(failover time.Duration, links Links) {
 	old := f.configured.Swap(&settings{timing{shortest: timeouts()[0] + firstSlack, stall: min(stallTicks*tick(), failover/8), lead: failover / 8}, links})
 	if old != nil && !maps.Equal(old.Virtual, links.Virtual) {
-		f.due.Reset(0)
+		f.tendIn(0)
 	}
 }
 
@@ -165,12 +169,8 @@ func (f *Fence) Outlast(lifetime time.Duration) error {
 
 // Run tends the fence between calls of Sync, until ctx ends.
 func (f *Fence) Run(ctx context.Context) error {
-	for {
-		select {
-		case <-ctx.Done():
-			return nil
-		case <-f.due.C:
-		}
+	defer context.AfterFunc(ctx, func() { _ = f.due.Close() })()
+	for f.due.Wait() {
 		f.mu.Lock()
 		failedBefore := f.broken
 		err := f.tend()
@@ -179,7 +179,10 @@ func (f *Fence) Run(ctx context.Context) error {
 			f.log.Error("cannot rebuild the fence", "err", err)
 		}
 	}
+	return nil
 }
+
+func (f *Fence) tendIn(d time.Duration) { f.due.Set(clock.Now().Add(d)) }
 
 // tend makes the kernel match the holds, by a rebuild if nothing less will.
 func (f *Fence) tend() error {
@@ -197,7 +200,7 @@ func (f *Fence) tend() error {
 	err := f.rebuild(links)
 	if err != nil {
 		f.ends.Store(0)
-		f.due.Reset(tendEvery)
+		f.tendIn(tendEvery)
 	} else if fault != nil && !failedBefore {
 		f.log.Warn("rebuilt the fence", "why", fault)
 	}
@@ -238,7 +241,7 @@ func (f *Fence) follow(r *ruleset) (err error) {
 		return err
 	}
 	f.ends.Store(int64(r.ends()))
-	f.due.Reset(min(again.Sub(f.now()), tendEvery))
+	f.tendIn(min(again.Sub(f.now()), tendEvery))
 	return nil
 }
 
@@ -281,4 +284,7 @@ func (f *Fence) Close() error {
 	return errors.Join(sweep(f.log, f.route, f.nft, false), f.hangUp())
 }
 
-func (f *Fence) hangUp() error { return errors.Join(f.control.Close(), f.nft.Close(), f.route.Close()) }
+func (f *Fence) hangUp() error {
+	_ = f.due.Close() // Run may have done so
+	return errors.Join(f.control.Close(), f.nft.Close(), f.route.Close())
+}

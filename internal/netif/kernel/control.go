@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"slices"
 	"time"
+	"unsafe"
 
 	"github.com/google/nftables"
 	"github.com/google/nftables/expr"
@@ -214,19 +215,21 @@ func (r *Remote) send(commands []Command) error {
 	to := r.destination()
 	for i, c := range commands {
 		packet := r.encode(c, r.turn+uint32(i))
-		if err := unix.Sendto(r.fd, packet[:], 0, to); err != nil {
-			return err
+		// It cannot block, so like the questions it spares Go's scheduler.
+		_, _, errno := unix.RawSyscall6(unix.SYS_SENDTO, uintptr(r.fd), uintptr(unsafe.Pointer(&packet)), commandSize, 0, uintptr(unsafe.Pointer(to)), unix.SizeofSockaddrLinklayer)
+		if errno != 0 {
+			return errno
 		}
 	}
 	return nil
 }
 
-func (r *Remote) destination() *unix.SockaddrLinklayer {
+func (r *Remote) destination() *unix.RawSockaddrLinklayer {
 	protocol := uint16(unix.ETH_P_IP)
 	if r.isARP() {
 		protocol = unix.ETH_P_ARP
 	}
-	return &unix.SockaddrLinklayer{Protocol: binary.NativeEndian.Uint16(binary.BigEndian.AppendUint16(nil, protocol)), Ifindex: LoopbackIndex, Halen: 6}
+	return &unix.RawSockaddrLinklayer{Family: unix.AF_PACKET, Protocol: binary.NativeEndian.Uint16(binary.BigEndian.AppendUint16(nil, protocol)), Ifindex: LoopbackIndex, Halen: 6}
 }
 
 // encode uses the numbers that are set aside for experiments: operation 24 of

@@ -25,8 +25,7 @@ func (r *Remote) Forge(c Command, link string, to net.HardwareAddr, marked bool)
 			return err
 		}
 	}
-	address, packet := r.destination(), r.encode(c, r.turn)
-	address.Ifindex = l.Index
+	address, packet := &unix.SockaddrLinklayer{Protocol: r.destination().Protocol, Ifindex: l.Index, Halen: 6}, r.encode(c, r.turn)
 	copy(address.Addr[:], to)
 	return unix.Sendto(other.fd, packet[:], 0, address)
 }

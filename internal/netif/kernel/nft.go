@@ -30,8 +30,9 @@ const (
 type NFT struct {
 	Lib    *nftables.Conn
 	Socket *netlink.Conn
-	limit  int    // bytes in one transaction
-	buf    []byte // for replies
+	limit  int // bytes in one transaction
+
+	questions *questions
 
 	written ledger
 
@@ -43,12 +44,15 @@ type NFT struct {
 func OpenNFT() (*NFT, error) {
 	n := &NFT{written: ledger{}}
 	var err error
+	if n.questions, err = openQuestions(); err != nil {
+		return nil, fmt.Errorf("opening nftables: %w", err)
+	}
 	n.Lib, err = nftables.New(nftables.AsLasting(), nftables.WithSockOptions(func(c *netlink.Conn) error {
 		n.Socket = c
 		return tune(c)
 	}))
 	if err != nil {
-		return nil, fmt.Errorf("opening nftables: %w", err)
+		return nil, errors.Join(fmt.Errorf("opening nftables: %w", err), n.questions.close())
 	}
 	size, err := n.Socket.WriteBuffer()
 	if err != nil {
@@ -70,7 +74,7 @@ func CheckNFT() error {
 	return err
 }
 
-func (n *NFT) Close() error { return n.Lib.CloseLasting() }
+func (n *NFT) Close() error { return errors.Join(n.Lib.CloseLasting(), n.questions.close()) }
 
 // queue has add put a few messages into one transaction. After a failure it
 // does nothing until Commit has reported it, so no step overtakes an earlier one.

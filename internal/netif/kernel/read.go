@@ -52,9 +52,10 @@ func (n *NFT) Has(s *nftables.Set, keys ...[]byte) ([]bool, error) {
 		messages[i].Data = append(AppendAttribute(messages[i].Data, unix.NFTA_SET_ELEM_LIST_SET, []byte(s.Name+"\x00")), list.Serialize()...)
 	}
 	has := make([]bool, len(keys))
-	for i, err := range Request(n.Socket, messages) {
-		if has[i] = err == nil; !has[i] && !errors.Is(err, unix.ENOENT) {
-			return nil, fmt.Errorf("reading nftables: %w", err)
+	for first := 0; first < len(keys); first += BatchMessages {
+		err := n.askAll(messages[first:min(first+BatchMessages, len(keys))], func(i int, _ []byte) { has[first+i] = true })
+		if err != nil {
+			return nil, err
 		}
 	}
 	return has, nil
@@ -63,26 +64,29 @@ func (n *NFT) Has(s *nftables.Set, keys ...[]byte) ([]bool, error) {
 // ask returns the attributes of each reply: none, if what it names does not exist.
 func (n *NFT) ask(m netlink.Message, flags netlink.HeaderFlags) (replies [][]byte, err error) {
 	m.Header.Flags |= flags
-	if _, err := n.Socket.Send(m); err != nil {
-		return nil, fmt.Errorf("reading nftables: %w", err)
-	}
-	if n.buf == nil {
-		n.buf = make([]byte, datagramSize)
-	}
-	// The kernel replies within the write, and makes each further part within the read before.
-	_, readErr := Drain(n.Socket, n.buf, false, func(m syscall.NetlinkMessage) {
-		switch {
-		case len(m.Data) < headerSize, m.Header.Type == unix.NLMSG_DONE:
-		case m.Header.Type == unix.NLMSG_ERROR:
-			err = syscall.Errno(-int32(binary.NativeEndian.Uint32(m.Data)))
-		default:
-			replies = append(replies, slices.Clone(m.Data[headerSize:]))
-		}
-	})
-	if err = errors.Join(err, readErr); err != nil && !errors.Is(err, unix.ENOENT) {
-		return nil, fmt.Errorf("reading nftables: %w", err)
+	if err := n.askAll([]netlink.Message{m}, func(_ int, reply []byte) { replies = append(replies, slices.Clone(reply)) }); err != nil {
+		return nil, err
 	}
 	return replies, nil
+}
+
+func (n *NFT) askAll(messages []netlink.Message, see func(i int, attributes []byte)) error {
+	var refusal error
+	err := n.questions.ask(messages, func(i int, m syscall.NetlinkMessage) {
+		switch {
+		case len(m.Data) < headerSize, m.Header.Type == unix.NLMSG_DONE, i >= len(messages):
+		case m.Header.Type != unix.NLMSG_ERROR:
+			see(i, m.Data[headerSize:])
+		default:
+			if errno := syscall.Errno(-int32(binary.NativeEndian.Uint32(m.Data))); errno != unix.ENOENT {
+				refusal = errno
+			}
+		}
+	})
+	if err = errors.Join(refusal, err); err != nil {
+		return fmt.Errorf("reading nftables: %w", err)
+	}
+	return nil
 }
 
 // number returns a 32-bit attribute of the first reply, or zero.
