@@ -38,7 +38,7 @@ type fenceOwner struct {
 type fenceState struct {
 	open   []elect.Hold // none while the fence is broken
 	closed []netip.Addr // no longer held, and perhaps still on a link
-	behind bool         // some holds are not yet in open
+	behind bool         // some addresses are not yet in open
 	err    error
 }
 
@@ -103,11 +103,7 @@ func (o *fenceOwner) sync() error {
 	if next.err = o.fence.Sync(o.list); next.err != nil {
 		next.open = nil
 	} else if next.behind = o.fence.Behind(); next.behind {
-		was := o.state.Load().open
-		next.open = slices.DeleteFunc(slices.Clone(o.holds), func(h elect.Hold) bool {
-			old := elect.FindHold(was, h.VIP)
-			return old.VIP == "" || !slices.Equal(old.Addresses, h.Addresses)
-		})
+		next.open = stillOpen(o.state.Load().open, o.holds)
 	}
 	if was := o.state.Swap(next); (was.err == nil) != (next.err == nil) {
 		o.log.Warn("the fence changed state", "working", next.err == nil, "err", next.err)
@@ -119,4 +115,25 @@ func (o *fenceOwner) sync() error {
 		return nil // with no address on a link, a broken fence lets nothing through
 	}
 	return next.err
+}
+
+// stillOpen returns holds with only the addresses that each had before, since the kernel may not yet guard the others.
+func stillOpen(was, holds []elect.Hold) (open []elect.Hold) {
+	for _, h := range holds {
+		old := elect.FindHold(was, h.VIP)
+		if old.VIP == "" {
+			continue
+		}
+		if !slices.Equal(old.Addresses, h.Addresses) {
+			had := make(map[netip.Addr]bool, len(old.Addresses))
+			for _, addr := range old.Addresses {
+				had[addr] = true
+			}
+			if h.Addresses = slices.DeleteFunc(slices.Clone(h.Addresses), func(addr netip.Addr) bool { return !had[addr] }); len(h.Addresses) == 0 {
+				continue
+			}
+		}
+		open = append(open, h)
+	}
+	return open
 }

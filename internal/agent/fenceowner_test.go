@@ -11,6 +11,7 @@ import (
 
 	"github.com/vipd-project/vipd/internal/elect"
 	"github.com/vipd-project/vipd/internal/netif/fence"
+	"github.com/vipd-project/vipd/internal/sys/clock"
 	"github.com/vipd-project/vipd/internal/sys/wake"
 )
 
@@ -53,6 +54,22 @@ func TestFenceOwner(t *testing.T) {
 		step.do()
 		if open := len(g.state.Load().open) > 0; !maps.Equal(f.open, step.want) || open != step.covered {
 			t.Errorf("%s: listed %v, open %t", step.name, f.open, open)
+		}
+	}
+}
+
+// Or its routes would be withdrawn until the last step.
+func TestAVIPThatGrowsStaysOpenForTheAddressesThatItKeeps(t *testing.T) {
+	x, y, z := netip.MustParseAddr("192.0.2.1"), netip.MustParseAddr("192.0.2.2"), netip.MustParseAddr("192.0.2.3")
+	f := &listedFence{}
+	o := newFenceOwner(f, slog.New(slog.DiscardHandler), &inbox{wake: wake.NewSignal()})
+	_ = o.Allow([]elect.Hold{{VIP: "web", Addresses: []netip.Addr{x, y}, Until: 1}})
+	f.behind = true
+	for _, until := range []clock.Instant{2, 3} {
+		_ = o.Allow([]elect.Hold{{VIP: "web", Addresses: []netip.Addr{y, z}, Until: until}})
+		want := []elect.Hold{{VIP: "web", Addresses: []netip.Addr{y}, Until: until}}
+		if open := o.state.Load().open; !reflect.DeepEqual(open, want) {
+			t.Errorf("fenced: %v, want %v", open, want)
 		}
 	}
 }
