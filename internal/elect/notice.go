@@ -22,6 +22,10 @@ type notice struct {
 // giveNotice tells the other nodes of withdrawals, and reports whether writing them should wait: that write
 // would spoil a takeover which is on its way, or hold it up on a slow disk. Meanwhile the notice is repeated.
 func (m *Machine) giveNotice(own *record.Member, lives []record.Life) (wait bool) {
+	longest := resendAfter
+	if own != nil && own.Leaving != m.leaving() { // our handovers wait for the same write
+		longest = leastStagger
+	}
 	for i, life := range lives {
 		g := m.grantees[life]
 		if !g.barred && m.worthNotice(life) {
@@ -29,7 +33,7 @@ func (m *Machine) giveNotice(own *record.Member, lives []record.Life) (wait bool
 			m.self.unsettled = true
 			m.noteNotice(Packet{From: m.life, Revision: own.Revision, Withdrawn: life})
 		}
-		if !m.noticed(own, life) || g.failover == 0 || m.reached(g.barredAt.Add(min(max(g.failover, leastStagger), resendAfter))) {
+		if !m.noticed(own, life) || g.failover == 0 || !m.opensByNotice(life) || m.reached(g.barredAt.Add(min(max(g.failover, leastStagger), longest))) {
 			continue
 		}
 		if wait = true; g.notified < g.barredAt || m.reached(g.notified.Add(leastStagger)) {
@@ -57,7 +61,12 @@ func (m *Machine) worthNotice(life record.Life) bool {
 			return false
 		}
 	}
-	return !m.displaces(life) && slices.ContainsFunc(m.order, func(v *vip) bool { return v.seat != nil && v.seat.Life == life && v.seat.Referee == "" })
+	return !m.displaces(life) && m.opensByNotice(life)
+}
+
+// opensByNotice reports that life has a seat without a referee. One with a referee needs the write.
+func (m *Machine) opensByNotice(life record.Life) bool {
+	return slices.ContainsFunc(m.order, func(v *vip) bool { return v.seat != nil && v.seat.Life == life && v.seat.Referee == "" })
 }
 
 func (m *Machine) noteNotice(p Packet) {

@@ -4,6 +4,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/vipd-project/vipd/internal/config"
 	"github.com/vipd-project/vipd/internal/elect"
 )
 
@@ -70,5 +71,40 @@ func TestANoticeCallsANodeThatIsHeldBack(t *testing.T) {
 		}
 		s.holder().powerOff()
 		s.expect(ttl, 1, failover*101/100+commits)
+	})
+}
+
+// The other witness is dead too, so no takeover ends the wait.
+func TestANoticeDoesNotHoldUpAStop(t *testing.T) {
+	tell(t, 4, many(4), nil, func(s story) {
+		seat := s.holder().snapshot().Seats["vip001"]
+		witness := s.nodes[seat.Witnesses[0][2]-'1']
+		s.nodes[seat.Witnesses[1][2]-'1'].powerOff()
+		s.holder().powerOff()
+		s.run(failover + commits)
+		witness.stop()
+		s.run(50*time.Millisecond + commits)
+		if own := witness.snapshot().Members[witness.name]; !own.Leaving {
+			t.Errorf("%s has not begun to leave", witness.name)
+		}
+	})
+}
+
+// Such a seat is taken only on a written withdrawal.
+func TestANoticeDoesNotHoldUpASeatWithAReferee(t *testing.T) {
+	tell(t, 2, many(2), func(v *config.VIP) {
+		if v.Prefer, v.PreemptAfter = []string{"lb1"}, new(time.Duration); v.Name == "vip002" {
+			v.Referee = &config.Referee{}
+		}
+	}, func(s story) {
+		s.refereed = true
+		s.run(ttl)
+		s.expectShares(2)
+		holder, witness := s.holder(), s.standbys()[0]
+		holder.powerOff()
+		s.run(failover*101/100 + 50*time.Millisecond + commits)
+		if own := witness.snapshot().Members[witness.name]; len(own.Withdrawn) == 0 {
+			t.Error("the withdrawal is not written")
+		}
 	})
 }
