@@ -160,7 +160,7 @@ func (m *Machine) chooseHandover(v *vip, p *placement) (handover, bool) {
 			return handover{node, record.Outranked, detail}, true
 		}
 	}
-	if restless {
+	if restless && !m.avoidsOvertaken(rules) {
 		return m.chooseBetterPlace(v, successors, p)
 	}
 	return handover{}, false
@@ -176,6 +176,14 @@ func leaveFor(unfit *diag.Reason, successor string) handover {
 		return handover{successor: successor, cause: record.Removed}
 	}
 	return handover{successor, record.BecameUnfit, unfit.Text}
+}
+
+// avoidsOvertaken reports that a VIP avoids one whose turn in the plan comes later, and so still counts on its last holder.
+func (m *Machine) avoidsOvertaken(rules *config.VIP) bool {
+	return slices.ContainsFunc(rules.Avoid, func(name string) bool {
+		other := m.vips[name]
+		return other != nil && other.overtaken && name > rules.Name && !m.reached(other.seatedAt.Add(other.seat.Failover))
+	})
 }
 
 // chooseBetterPlace applies avoid and preempt_after.

@@ -266,6 +266,18 @@ func TestPreemptionAndFlapping(t *testing.T) {
 	})
 }
 
+// The thawed holder is handed the other VIP, and must not count the one that it lost against that.
+func TestAvoidDoesNotBounceAfterATakeover(t *testing.T) {
+	avoid := func(v *config.VIP) {
+		v.Avoid = []string{map[string]string{"vip001": "vip002", "vip002": "vip001"}[v.Name]}
+	}
+	tell(t, 2, many(2), avoid, func(s story) {
+		s.holders(address(2))[0].process.pause(failover + beat)
+		s.expect(ttl, 1, failover/10+commits) // its first beat may come before the witness has resumed
+		s.expectShares(1, 1)
+	})
+}
+
 func TestAvoid(t *testing.T) {
 	tell(t, 2, many(2), func(v *config.VIP) {
 		v.Prefer, v.Avoid = []string{"lb1"}, []string{map[string]string{"vip001": "vip002", "vip002": "vip001"}[v.Name]}
