@@ -10,13 +10,17 @@ import (
 	"github.com/vipd-project/vipd/internal/sys/clock"
 )
 
-const maxWitnesses = 2
+const (
+	maxWitnesses  = 2
+	shortFailover = 60 * time.Millisecond
+)
 
 // The timers of the beats, as so many to a failover.
 const (
 	beatsPerFailover = 3
-	// A holder with one witness must find that it has gone, and drop it, before its promise ends.
-	loneBeatsPerFailover = 5
+	// More are for a holder with one witness, which it must miss and drop before its promise ends,
+	// and for a failover so short that the kernel's ticks take much of it.
+	quickBeatsPerFailover = 5
 	// A beat is repeated until it is answered, so few are needed at rest and a lossy network still lets one through.
 	repeatsPerFailover = 10
 	// A peer is silent once a beat and its first two repeats have gone unanswered.
@@ -70,8 +74,8 @@ func (m *Machine) partOfFailover(parts time.Duration) time.Duration {
 }
 
 func (m *Machine) beatInterval() time.Duration {
-	if m.beats.lone {
-		return m.partOfFailover(loneBeatsPerFailover)
+	if m.beats.lone || m.partOfFailover(1) < shortFailover {
+		return m.partOfFailover(quickBeatsPerFailover)
 	}
 	return m.partOfFailover(beatsPerFailover)
 }

@@ -178,7 +178,7 @@ func (d *Driver) turn(first event) (rest time.Duration, err error) {
 		return 0, fmt.Errorf("another live host (%v) already has the node name %q; give each host its own with the key `node`",
 			other.Address.Addr(), other.Name)
 	}
-	return d.pace.rest(began, clock.Now(), d.vips), nil
+	return d.pace.rest(began, clock.Now(), d.vips, d.failover), nil
 }
 
 func (d *Driver) heard(p elect.Packet, from netip.AddrPort) {

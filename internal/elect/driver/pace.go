@@ -24,12 +24,12 @@ type pace struct {
 }
 
 // rest takes in a turn, and returns how long events should gather before the next.
-func (p *pace) rest(began, ended clock.Instant, vips int) time.Duration {
+func (p *pace) rest(began, ended clock.Instant, vips int, failover time.Duration) time.Duration {
 	const credit = paceShare * paceBurst
 	took := ended.Sub(began)
 	p.earned = min(max(p.earned, began).Add(paceShare*took), ended.Add(2*credit))
 	if p.earned.Sub(ended) <= credit {
 		return 0
 	}
-	return min((paceShare-1)*took, time.Duration(vips)*restPerVIP, longestRest)
+	return min((paceShare-1)*took, time.Duration(vips)*restPerVIP, longestRest, failover/2)
 }

@@ -9,13 +9,13 @@ import (
 
 func TestOnlyALongStreamOfTurnsIsSpacedOut(t *testing.T) {
 	const ms = time.Millisecond
-	vips := 5000
+	vips, failover := 5000, time.Second
 	var p pace
 	now := clock.Instant(time.Hour)
 	// turns returns the rests that follow n turns in a row.
 	turns := func(n int, each time.Duration) (rests time.Duration) {
 		for range n {
-			rest := p.rest(now, now.Add(each), vips)
+			rest := p.rest(now, now.Add(each), vips, failover)
 			now, rests = now.Add(each+rest), rests+rest
 		}
 		return rests
@@ -28,6 +28,10 @@ func TestOnlyALongStreamOfTurnsIsSpacedOut(t *testing.T) {
 	}
 	if rest := turns(1, time.Minute); rest != longestRest {
 		t.Errorf("a frozen turn rested for %v", rest)
+	}
+	failover = 60 * ms
+	if rest := turns(1, time.Minute); rest != failover/2 {
+		t.Errorf("with a short failover it rested for %v", rest)
 	}
 	vips = 1
 	if rest := turns(1, time.Minute); rest >= ms {
