@@ -44,7 +44,8 @@ func (a *Agent) Status() *api.Status {
 		r := a.peers.Rejected()
 		s.Counters.RejectedPackets = api.Counts{"foreign": r.Foreign, "forged": r.Forged, "replayed": r.Replayed, "invalid": r.Invalid}
 	}
-	s.Warnings = slices.Concat(status.EtcdWarnings(s.Etcd, etcd.Forming, etcd.LockedOut()), etcd.Warnings, status.Warnings(c, s.VIPs), a.farm.Warnings(), a.registry.Warnings(), p.unconfirmed, a.warnings(p.nat))
+	access := status.Access{Starting: c.Time.Sub(a.started) < p.cfg.Etcd.TTL, Forming: etcd.Forming, LockedOut: etcd.LockedOut()}
+	s.Warnings = slices.Concat(status.EtcdWarnings(s.Etcd, access), etcd.Warnings, status.Warnings(c, s.VIPs), a.farm.Warnings(), a.registry.Warnings(), p.unconfirmed, a.warnings(p.nat))
 	s.Warnings = status.AllowForReferees(s.Warnings, s.VIPs)
 	if keys := a.pendingRestart.Load(); keys != nil && len(*keys) > 0 {
 		s.Warnings = append(s.Warnings, diag.Warning{Code: diag.RestartPending, Message: "the file's " + api.Few(*keys) + " will apply only after a restart", Fix: diag.RestartPending.Fix()})

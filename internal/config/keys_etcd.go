@@ -34,7 +34,7 @@ var etcdKind = tableOf([]key[Etcd]{
 		"Holds that user's password.").with(perHost | needsRestart),
 	field("members", namedOf(word("IP address", parseMember)).called("table of addresses by node"),
 		func(e *Etcd) *map[string]netip.AddrPort { return &e.Members },
-		"Instead of `endpoints`: these nodes run embedded etcd, and any others use it. Each listens on TCP 9477, or the port given, and on the next. Two members are refused."),
+		"Instead of `endpoints`: these nodes run embedded etcd, and any others use it. Each listens on TCP 9477, or the port given, and on the next. Two members need a `referee` on each VIP."),
 	field("secret_file", listOf("path, or list of paths", pathKind, false), func(e *Etcd) *[]string { return &e.SecretFiles },
 		"With `members`: 32 bytes or more, the same on every node. etcd's mutual TLS is derived from it. Of a list, the first is used and all are accepted, so that the secret can change with no outage.").with(perHost),
 }, finishEtcd)

@@ -112,35 +112,3 @@ func vipWarnings(c *elect.Cluster, v api.VIP) (warnings []diag.Warning) {
 }
 
 const nothingMoves = "no VIP can move"
-
-// EtcdWarnings says why nothing can fail over, if etcd is the cause. A cluster that is still forming has nothing to recover,
-// and nor has one from which this node is locked out.
-func EtcdWarnings(e api.Etcd, forming, lockedOut bool) (warnings []diag.Warning) {
-	if !e.Reachable {
-		w := diag.Warning{
-			Code: diag.EtcdUnreachable, Message: "etcd is out of reach, so " + nothingMoves, Since: e.LastContact,
-			Fix: "bring back a majority of etcd's members, and keep every witness running until then",
-		}
-		if e.Mode == api.EtcdEmbedded {
-			w.Fix += "; if most are lost for good, run vipctl etcd recover --force on one that is left"
-		}
-		w.Fix += "; to serve a VIP whose holder is dead meanwhile, run vipctl takeover --force VIP"
-		if forming {
-			w.Fix = "start vipd on every node in etcd.members, with the same members and secret"
-		}
-		if lockedOut {
-			w.Fix = "correct etcd.username and etcd.password_file, or let that user read and write /vipd/ in etcd"
-		}
-		if e.Error != "" {
-			w.Message += ": " + e.Error
-		}
-		warnings = append(warnings, w)
-	}
-	if e.Mode == api.EtcdStandalone {
-		warnings = append(warnings, diag.Warning{
-			Code: diag.Standalone, Message: "this node stands alone, so nothing fails over",
-			Fix: "give [etcd] endpoints or members; vipd init writes such a file",
-		})
-	}
-	return warnings
-}

@@ -32,7 +32,7 @@ type Status struct {
 	Alarms    []string      // NOSPACE, CORRUPT
 	Latency   time.Duration // of the latest linearizable read
 	Error     string        // why etcd is not reachable, in plain words
-	Forming   bool          // this node's member waits to found the cluster
+	Forming   bool          // this node's member has last waited to found the cluster
 
 	Certificates []Certificate // of an external etcd, the first to expire first
 	Warnings     []diag.Warning
@@ -74,9 +74,10 @@ func (s *Store) Status() Status {
 	}
 	slices.SortStableFunc(st.Certificates, func(a, b Certificate) int { return a.NotAfter.Compare(b.NotAfter) })
 	if s.member != nil {
+		st.Forming = s.member.Forming()
 		if why := s.member.Problem(); why != "" {
 			if own := slices.IndexFunc(st.Endpoints, func(e EndpointStatus) bool { return e.Name == s.opts.Node }); own >= 0 {
-				st.Endpoints[own].Error, st.Error, st.Forming = why, why, s.member.Forming()
+				st.Endpoints[own].Error, st.Error = why, why
 			}
 		}
 	}

@@ -187,7 +187,6 @@ func (m *Member) recover() error {
 func (m *Member) hear(p *process, n news) {
 	switch {
 	case n.Running != 0:
-		m.forming.Store(false)
 		m.problem.Set("")
 		m.setRunning(p)
 	case n.Problem != "":
@@ -242,7 +241,7 @@ func (m *Member) Dial(ctx context.Context) (net.Conn, error) {
 // empty while all is well.
 func (m *Member) Problem() string { return m.problem.Get() }
 
-// Forming reports that the member has no data, and waits for the others to found a cluster with.
+// Forming reports that when the member last waited, it had no data and waited for the others to found a cluster with.
 func (m *Member) Forming() bool { return m.forming.Load() }
 
 // Replaced reports whether a recovery is known to have ended the cluster with that id.
