@@ -232,6 +232,7 @@ func TestAddAndRemoveRefusals(t *testing.T) {
 	}
 	for words, req := range map[string]api.AddVIPRequest{
 		"of this name already":    {Name: "web", Pool: "public"},
+		"only VIPs in the file":   {Name: "apart", Pool: "public", Avoid: []string{"added"}},
 		"called added already":    {Name: "Added", Pool: "public"},
 		"is already in vip.web":   {Name: "new", Addresses: at("192.0.2.50")},
 		"is already in vip.added": {Name: "new", Addresses: at("192.0.2.51")},

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"net/netip"
+	"slices"
 	"strings"
 	"time"
 
@@ -36,6 +37,10 @@ func (r *Registry) AddVIP(ctx context.Context, req api.AddVIPRequest) (api.Added
 		vip, err := cfg.ParseVIP(name, toml)
 		if err != nil {
 			return c, err
+		}
+		// Nodes read each run-time VIP against their file alone.
+		if i := slices.IndexFunc(vip.Avoid, func(other string) bool { return r.configWith(newView()).VIPs[other] == nil }); i >= 0 {
+			return c, fmt.Errorf("%s was added at run time, and a VIP can avoid only VIPs in the file", vip.Avoid[i])
 		}
 		if err := v.checkUnbound(vip); err != nil {
 			return c, err
