@@ -17,7 +17,7 @@ type etcd struct {
 	*world
 	state
 	epoch     int // rises with each restore
-	log       []record.Update
+	log       []elect.Update
 	compacted int // how much of the log a watch can no longer start in
 	downUntil time.Duration
 	full      bool   // the NOSPACE alarm is on
@@ -130,7 +130,7 @@ func (e *etcd) commit(w elect.Write) elect.Outcome {
 		}
 	}
 	if len(u.Entries) > 0 {
-		e.revision, e.log = u.Revision, append(e.log, u)
+		e.revision, e.log = u.Revision, append(e.log, elect.Decode(u))
 		for _, n := range e.nodes {
 			if n.process != nil {
 				e.stream(n.process)
@@ -145,13 +145,13 @@ func (e *etcd) stream(p *process) {
 	if !e.serves(p.node) || max(p.watchStalledUntil, p.noReadsUntil) > e.now {
 		return
 	}
-	var updates []record.Update
+	var updates []elect.Update
 	if p.watched < e.compacted || p.watchEpoch != e.epoch {
 		list := record.Update{Snapshot: true, Cluster: e.cluster, Revision: e.revision}
 		for _, key := range slices.Sorted(maps.Keys(e.keys)) {
 			list.Entries = append(list.Entries, e.keys[key])
 		}
-		updates = append(updates, list)
+		updates = append(updates, elect.Decode(list))
 	} else {
 		updates = e.log[p.watched:]
 	}
@@ -161,14 +161,13 @@ func (e *etcd) stream(p *process) {
 		p.watchArrives = max(p.watchArrives, e.now+e.latency())
 		e.after(p.watchArrives-e.now, func() {
 			p.post(func() {
-				decoded := elect.Decode(u)
-				p.machine.Observe(p.clock(), decoded)
-				p.view.Apply(decoded)
+				p.machine.Observe(p.clock(), u)
+				p.view.Apply(u)
 				p.noteHistory()
 				if u.Snapshot {
 					p.epoch, p.updates = epoch, nil
 				}
-				p.updates = append(p.updates, decoded)
+				p.updates = append(p.updates, u)
 			})
 		})
 	}
