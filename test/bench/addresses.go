@@ -1,30 +1,27 @@
 package main
 
 import (
+	"errors"
 	"fmt"
+	"runtime"
+	"strings"
 	"time"
 
 	"github.com/vipd-project/vipd/test/lab"
 )
 
 func init() {
-	for _, s := range []struct {
-		name   string
-		count  int
-		strike fault
-		bar    float64
-	}{{"sigterm", 1000, terminate, 0.7}, {"power", 1000, powerLoss, 1}, {"10000", 10_000, powerLoss, 1}} {
-		register(scenario{
-			name:  "addresses-" + s.name,
-			about: fmt.Sprintf("%d addresses in one VIP (at most 668 IPv4), until the client has heard every one announced", s.count),
-			long:  s.count > 1000,
-			run:   func(t lab.TB) { moveAddresses(t, s.count, s.strike, s.bar) },
-		})
-	}
+	const about = "1,000 addresses in one VIP, until the client has heard every one announced"
+	register(scenario{name: "addresses-sigterm", about: about, run: func(t lab.TB) { moveAddresses(t, terminate, 0.7) }})
+	register(scenario{name: "addresses-power", about: about, run: func(t lab.TB) { moveAddresses(t, powerLoss, 1) }})
+	register(scenario{name: "addresses-10000", about: "the same with 10,000, nearly all IPv6, once each", long: true, run: moveTenThousand})
 }
 
-func moveAddresses(t lab.TB, count int, strike fault, bar float64) {
-	addresses := manyAddresses(count)
+// repeating is how long each program repeats its announcements after a move, which would slow the other.
+const repeating = 5 * time.Second
+
+func moveAddresses(t lab.TB, strike fault, bar float64) {
+	addresses := manyAddresses(1000)
 	v := newVipd(t, 300*time.Millisecond, addresses...)
 	// Both use the same addresses, so each has a segment and a client of its own.
 	other := v.Segment(lab.NetA)
@@ -32,11 +29,49 @@ func moveAddresses(t lab.TB, count int, strike fault, bar float64) {
 	clients := map[contender]*lab.Host{v: v.Client, k: other.Host("client2", 250)}
 
 	duel(v, k, func(c contender, pause func()) (took time.Duration) {
-		// Each repeats its announcements for 5 s after a move, which would slow the other.
-		quiet := func() { time.Sleep(5 * time.Second); pause() }
 		watchFault(clients[c], c, func(h *lab.Host, daemon *lab.Process) {
 			took = untilAnnounced(t, clients[c], h, addresses, func() { strike(h, daemon) })
-		}, quiet).Stop()
+		}, func() { time.Sleep(repeating); pause() }).Stop()
 		return took
 	}, bar)
+}
+
+func moveTenThousand(t lab.TB) {
+	addresses := manyAddresses(10_000)
+	v := newVipd(t, 300*time.Millisecond, addresses...)
+	move := func(loops int) (took time.Duration) {
+		holder, _ := v.settle()
+		time.Sleep(repeating)
+		busy := v.Host(fmt.Sprint("busy", loops))
+		keepBusy(busy, loops)
+		took = untilAnnounced(t, v.Client, holder, addresses, holder.PowerOff)
+		busy.PowerOff()
+		releases := 0
+		for _, n := range v.Nodes {
+			releases += strings.Count(n.Daemon.Output(), "msg=released")
+		}
+		row(fmt.Sprintf("%v, %d busy loops", v, loops), took.Round(time.Millisecond))
+		atMost("  releases, as when beats wait", "%.0f", float64(releases), 0)
+		return took
+	}
+	ours := move(0)
+	move(runtime.NumCPU())
+	lab.PowerOff(v.hosts()...)
+
+	// keepalived sends no adverts while it adds addresses, so a backup that ran by then would become a master too.
+	k := newKeepalived(t, v.LAN, 100*time.Millisecond, addresses...)
+	master := k.members[0]
+	master.StartKeepalived()
+	lab.Eventually(t, "keepalived to hold", func() error {
+		if time.Sleep(time.Second); !master.HasAddress(addresses[len(addresses)-1]) {
+			return errors.New("it lacks the last address")
+		}
+		return nil
+	})
+	time.Sleep(3 * repeating)
+	k.members[1].StartKeepalived().WaitOutput("Entering BACKUP STATE")
+	time.Sleep(calm)
+	theirs := untilAnnounced(t, v.Client, master, addresses, master.PowerOff)
+	row(k.String(), theirs.Round(time.Millisecond))
+	atMost("ratio", "%.2f", ms(ours)/ms(theirs), 1)
 }

@@ -12,7 +12,7 @@ import (
 	"github.com/vipd-project/vipd/test/lab"
 )
 
-// manyAddresses returns up to 1,000 addresses. Every third is IPv6, because
+// manyAddresses returns n addresses. Every third is IPv6, and all past 1,000, because
 // too few IPv4 addresses are set aside for documentation.
 func manyAddresses(n int) []netip.Addr {
 	var v4, addresses []netip.Addr
