@@ -34,7 +34,7 @@ var breakages = []struct {
 		{"takeover.go", "wait: max(s.TTL, s.Wait)", "wait: 0"},
 	}},
 	{"2: a takeover does not compare the withdrawals", []edit{
-		{"takeover.go", "range o.relied {", "range o.relied[:0] {"},
+		{"takeover.go", "range o.relied { // rule 2", "range o.relied[:0] {"},
 		{"takeover.go", "compares = append(compares, Compare{record.MemberPrefix + m.id.Node, self.Revision})", ""},
 	}},
 	{"3: the member record is written blindly", []edit{
