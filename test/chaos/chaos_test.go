@@ -41,7 +41,7 @@ func TestTheJudgeCatchesADisabledFence(t *testing.T) {
 
 func TestTheJudgeMeasuresALie(t *testing.T) {
 	at := func(second int64) time.Time { return time.Unix(second, 0) }
-	sayings := []saying{{at(0), true}, {at(2), true}, {at(3), false}, {at(4), true}, {at(9), true}, {at(20), true}}
+	sayings := []saying{{at(0), true, "lb1"}, {at(2), true, "lb1"}, {at(3), false, "lb1"}, {at(4), true, "lb1"}, {at(9), true, "lb1"}, {at(20), true, "lb1"}}
 	if lie := longestLie(sayings, lab.Gap{Start: at(1), End: at(10)}); lie != 5*time.Second {
 		t.Errorf("got %v", lie)
 	}

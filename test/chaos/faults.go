@@ -52,6 +52,8 @@ func (s strike) ctl(args ...string) (wait func()) {
 // These take the fence away for a moment.
 const flushFault, loadFault = "ruleset flushed", "firewall reloaded"
 
+const deadPortFault = "dead port"
+
 // menu returns the faults that the cluster must stand. A pair is spared what parts
 // its machines from each other and not from the referee, as its manual says.
 func (c *cluster) menu() []fault {
@@ -96,7 +98,7 @@ var nodeFaults = []fault{
 		wait := s.ctl("restart") // which the first release does not know
 		return func() { wait(); s.node.Status() }
 	}},
-	{"dead port", anywhere, func(s strike) func() { return s.node.Eth0().Kill(lab.BothWays) }},
+	{deadPortFault, anywhere, func(s strike) func() { return s.node.Eth0().Kill(lab.BothWays) }},
 	{"slow disk", theEtcd, func(s strike) func() {
 		return pick(s.rand, s.etcdHosts()).SlowDisk(pick(s.rand, []time.Duration{200 * time.Millisecond, lab.Stalled}))
 	}},
@@ -153,8 +155,8 @@ var clusterFaults = []fault{
 	{"cut inwards", anywhere, func(s strike) func() {
 		return s.Drop(lab.Flow{From: append(lab.HostsOf(s.Others(s.node)...), pick(s.rand, s.Etcd.Hosts())), To: []*lab.Host{s.node.Host}})
 	}},
-	{"dead port inbound", anywhere, func(s strike) func() { return s.node.Eth0().Kill(lab.Inbound) }},
-	{"dead port outbound", anywhere, func(s strike) func() { return s.node.Eth0().Kill(lab.Outbound) }},
+	{deadPortFault + " inbound", anywhere, func(s strike) func() { return s.node.Eth0().Kill(lab.Inbound) }},
+	{deadPortFault + " outbound", anywhere, func(s strike) func() { return s.node.Eth0().Kill(lab.Outbound) }},
 	{"packet loss", anywhere, func(s strike) func() {
 		all := append(lab.HostsOf(s.Nodes...), s.Etcd.Hosts()...)
 		return s.Drop(lab.Flow{From: all, To: lab.HostsOf(s.Nodes...), Percent: 5 + s.rand.IntN(40)})

@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"strings"
 	"sync"
 	"time"
 
@@ -17,6 +18,7 @@ const statusBound = 2 * ttl
 type saying struct {
 	at     time.Time
 	served bool // and not as the last that it heard before it lost etcd
+	holder string
 }
 
 // askStatus keeps asking this release's nodes, until the function that it returns is called.
@@ -33,7 +35,7 @@ func (c *cluster) askStatus() (stop func() map[string][]saying) {
 				asked := time.Now()
 				if s, err := api.OpStatus.Call(ctx, client, api.None{}); err == nil {
 					v, _ := s.FindVIP(c.vips[0].name)
-					said[i] = append(said[i], saying{asked, v.Served && (s.Etcd.Reachable || v.Holder == n.Name)})
+					said[i] = append(said[i], saying{asked, v.Served && (s.Etcd.Reachable || v.Holder == n.Name), v.Holder})
 				}
 			}
 		})
@@ -50,6 +52,16 @@ func (c *cluster) askStatus() (stop func() map[string][]saying) {
 }
 
 func (r *result) judgeStatus(said map[string][]saying, round []incident) {
+	// As the manual says, a holder of the first release does not know that its port is dead.
+	for _, f := range round {
+		if strings.HasPrefix(f.name, deadPortFault) && r.Node(f.node).Programs != "" {
+			for _, sayings := range said {
+				for i, s := range sayings {
+					sayings[i].served = s.served && s.holder != f.node
+				}
+			}
+		}
+	}
 	for _, gap := range r.vips[0].watches[0].Gaps() {
 		for node, sayings := range said {
 			lie := longestLie(sayings, gap)
