@@ -19,14 +19,15 @@ func (v *vip) referee(next *record.Seat) {
 	}
 }
 
-// keepRefereed does so for our own seat, unless that would end the hold for want of a promise.
+// keepRefereed does so for our own seat, unless that would end the hold for want of a promise. A hold that is
+// over, or rests on the link, gets no such allowance: a seat without the referee would then let it answer beside another.
 func (m *Machine) keepRefereed(v *vip, next *record.Seat, p *placement) {
 	plain := *next
 	v.referee(next)
 	for _, node := range next.Witnesses {
 		m.reach(node, p)
 	}
-	if next.Referee != "" && v.seat.Referee == "" && v.open && !m.allPromising(next.Witnesses) && m.linkUntil(v) <= m.now {
+	if next.Referee != "" && v.seat.Referee == "" && m.now < v.until && v.link.taken == 0 && !m.allPromising(next.Witnesses) && m.linkUntil(v) <= m.now {
 		*next = plain
 	}
 }

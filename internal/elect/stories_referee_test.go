@@ -145,6 +145,30 @@ func TestATakeoverThatLandsLateMakesNoSecondHolder(t *testing.T) {
 	})
 }
 
+// The holder thaws with a write ready, and the seat that it finds has never recorded the referee.
+func TestAFirstSeatThatEndsItsWaitLateRecordsTheReferee(t *testing.T) {
+	for seed := range *tellings {
+		s := story{newWorld(seed, 2, true), t}
+		s.refereed = true
+		for i, n := range s.nodes {
+			n.vips = withReferee(web.vips())
+			s.after(time.Duration(i)*failover, n.start)
+		}
+		s.run(ttl - failover)
+		holder, standby := s.holder(), s.standbys()[0]
+		holder.process.stallWatch(3 * failover)
+		s.put(record.SeatPrefix+"other", record.Encode(record.Seat{Term: 1}))  // so that its reads wait for the watch
+		s.put(record.FloorPrefix+"web", record.Encode(record.Floor{Above: 2})) // so that the write begins a term
+		s.run(2 * failover)
+		standby.cutFromEtcd(time.Hour)
+		standby.cutFromPeers(time.Hour)
+		holder.process.pause(4 * failover)
+		if s.run(ttl); s.failure != "" || s.holder() != standby {
+			t.Fatalf("seed %d: %s\n%s", seed, s.failure, s.story)
+		}
+	}
+}
+
 func TestWithoutEtcdAnUnfitHolderGivesWay(t *testing.T) {
 	tellPair(t, func(s story, holder, _ *node) {
 		holder.cutFromPeers(time.Hour)
