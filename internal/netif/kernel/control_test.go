@@ -73,6 +73,16 @@ func TestCommandsThatAreLostOrRepeatedAreObeyedOnceInOrder(t *testing.T) {
 	})
 }
 
+func TestALateReplyAnswersNoOtherQuestion(t *testing.T) {
+	forEachFamily(t, func(t *testing.T, p *pad) {
+		testkit.Must(t, p.Do(kernel.Command{Code: p.add, Argument: kernel.TimerKey(1)}))
+		testkit.Must(t, p.nft.RepeatUnread())
+		if p.has(2) || !p.has(1) {
+			t.Error("it took the reply to an earlier question")
+		}
+	})
+}
+
 func TestACommandThatCannotBeObeyedSaysWhy(t *testing.T) {
 	forEachFamily(t, func(t *testing.T, p *pad) {
 		for _, c := range []struct{ damage, want string }{

@@ -9,6 +9,12 @@ import (
 
 func (r *Remote) MarkText() string { return fmt.Sprint(r.mark) }
 
+// RepeatUnread sends the last questions again, and leaves their replies on the socket.
+func (n *NFT) RepeatUnread() error {
+	_, err := unix.Write(n.questions.fd, n.questions.out)
+	return err
+}
+
 // Forge sends the next command from a socket of its own.
 func (r *Remote) Forge(c Command, link string, to net.HardwareAddr, marked bool) error {
 	l, err := net.InterfaceByName(link)

@@ -15,6 +15,7 @@ import (
 // would each wake a thread for every question, and every renewal of the fence asks several.
 type questions struct {
 	fd      int
+	next    uint32 // the next question's sequence number
 	out, in []byte
 }
 
@@ -38,9 +39,10 @@ func (q *questions) close() error {
 
 // ask sends up to BatchMessages, and gives see each reply with the index of its question. see must not keep it.
 func (q *questions) ask(messages []netlink.Message, see func(i int, reply syscall.NetlinkMessage)) error {
-	q.out = q.out[:0]
+	first := q.next
+	q.out, q.next = q.out[:0], first+uint32(len(messages))
 	for i, m := range messages {
-		m.Header.Sequence, m.Header.Length = uint32(i), uint32(unix.NLMSG_HDRLEN+len(m.Data))
+		m.Header.Sequence, m.Header.Length = first+uint32(i), uint32(unix.NLMSG_HDRLEN+len(m.Data))
 		encoded, err := m.MarshalBinary()
 		if err != nil {
 			return err
@@ -51,7 +53,7 @@ func (q *questions) ask(messages []netlink.Message, see func(i int, reply syscal
 		return err
 	}
 	var failure error
-	for { // to the end whatever happens, or a reply would pass for one to the next question
+	for {
 		n, err := transfer(unix.SYS_READ, q.fd, q.in)
 		if errors.Is(err, unix.EAGAIN) {
 			return failure
@@ -61,7 +63,10 @@ func (q *questions) ask(messages []netlink.Message, see func(i int, reply syscal
 		replies, parseErr := syscall.ParseNetlinkMessage(q.in[:n])
 		failure = errors.Join(failure, err, parseErr)
 		for _, m := range replies {
-			see(int(m.Header.Seq), m)
+			// A list that the kernel broke off for want of memory goes on during a later question.
+			if i := m.Header.Seq - first; i < uint32(len(messages)) {
+				see(int(i), m)
+			}
 		}
 	}
 }

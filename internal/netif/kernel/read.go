@@ -74,7 +74,7 @@ func (n *NFT) askAll(messages []netlink.Message, see func(i int, attributes []by
 	var refusal error
 	err := n.questions.ask(messages, func(i int, m syscall.NetlinkMessage) {
 		switch {
-		case len(m.Data) < headerSize, m.Header.Type == unix.NLMSG_DONE, i >= len(messages):
+		case len(m.Data) < headerSize, m.Header.Type == unix.NLMSG_DONE:
 		case m.Header.Type != unix.NLMSG_ERROR:
 			see(i, m.Data[headerSize:])
 		default:
