@@ -87,7 +87,7 @@ func (m *Machine) offer(v *vip, h handover) (lingers, waiting bool) {
 	}
 	told, _ := m.view.relayOf(m.id.Node, v.name)
 	own, _ := m.report.want.RelayOf(v.name)
-	lingers = told.Term == v.seat.Term && own.Term == v.seat.Term
+	lingers = told.Term == v.seat.Term && own.Term == v.seat.Term && m.reportSeen()
 	return lingers, !lingers && !m.reached(v.offered.Add(offerPatience))
 }
 
@@ -153,8 +153,8 @@ func (m *Machine) relayFor(v *vip) *Relay {
 	}
 	for _, node := range slices.Sorted(maps.Keys(m.view.Members)) {
 		theirs, able := m.view.relayOf(node, v.name)
-		// Without etcd we would never hear that it has done.
-		lingers := theirs.Term != 0 && (!m.seated(v) || v.seat.Why.Cause.Planned() && !m.reached(v.seatedAt.Add(theirs.Linger)))
+		// Without etcd we would never hear that it has done. Its clock may be 1% slower.
+		lingers := theirs.Term != 0 && (!m.seated(v) || v.seat.Why.Cause.Planned() && !m.reached(v.seatedAt.Add(theirs.Linger+theirs.Linger/100)))
 		if able && node != m.id.Node && (lingers || node == r.Front || node == v.seat.Holder) {
 			r.Peers = append(r.Peers, Party{node, theirs.MACs})
 		}

@@ -20,6 +20,9 @@ type reporter struct {
 	want  *record.Report
 	value []byte // want, encoded
 	stale clock.Instant
+	// sent is the value last written, until the view shows it in a later record than over.
+	sent []byte
+	over *record.Report
 	// previous is what this node's last life said last, if anything.
 	previous *record.Report
 }
@@ -28,6 +31,15 @@ type reporter struct {
 func (m *Machine) SetReport(r record.Report) {
 	m.report.want, m.report.value = &r, nil
 	m.replan()
+}
+
+// reportSeen reports that our last write of the report has come back. Until then the view may show one that it has replaced.
+func (m *Machine) reportSeen() bool {
+	r := &m.report
+	if seen := m.view.Reports[m.id.Node]; seen != nil && seen != r.over && bytes.Equal(seen.Raw, r.sent) {
+		r.sent, r.over = nil, nil
+	}
+	return r.sent == nil
 }
 
 func (m *Machine) planReport() {
@@ -40,12 +52,12 @@ func (m *Machine) planReport() {
 		r.value = record.Encode(*r.want)
 	}
 	key, old := record.ReportPrefix+m.id.Node, m.view.Reports[m.id.Node]
-	stale := m.since(&r.stale, old == nil || !bytes.Equal(old.Raw, r.value) || old.Amended.Count > 0 && !m.view.allAmend())
+	stale := m.since(&r.stale, !m.reportSeen() || old == nil || !bytes.Equal(old.Raw, r.value) || old.Amended.Count > 0 && !m.view.allAmend())
 	urgent := r.want.Question != 0 || len(r.want.Answers) > 0 // a handover waits for it
 	if stale == 0 || !urgent && !m.reached(stale.Add(reportDelay)) || !m.reachable() || m.busy(key) {
 		return
 	}
-	r.stale = 0
+	r.stale, r.sent, r.over = 0, r.value, old
 	compares, ops := m.reportWrite(old, r.value)
 	m.write(key, append(compares, Compare{record.MemberPrefix + m.id.Node, own.Revision}), ops)
 }

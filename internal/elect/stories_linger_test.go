@@ -172,3 +172,21 @@ func TestEitherSideOfALingeringMoveCanDieAtAnyStep(t *testing.T) {
 		}
 	}
 }
+
+// The first offer is taken back when the successor falls silent, and the holder does not see that write.
+func TestAnOfferThatWasTakenBackDoesNotCountForTheNext(t *testing.T) {
+	tellLingering(t, func(s story, old, next, _ *node) {
+		old.cut(next, failover*4/5)
+		s.moveTo(next)
+		s.run(offering)
+		old.process.stallWatch(2 * failover)
+		for end := s.now + ttl; !old.lingers(address(1)) && s.now < end; {
+			s.run(100 * time.Microsecond)
+		}
+		if r, _ := record.Read[record.Report](s.etcd.keys[record.ReportPrefix+old.name]).RelayOf("web"); r.Term == 0 {
+			t.Error("it lingers, and its report does not say so")
+		}
+		s.run(2 * failover)
+		s.expectLingering(old)
+	})
+}
