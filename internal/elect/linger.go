@@ -87,7 +87,7 @@ func (m *Machine) offer(v *vip, h handover) (lingers, waiting bool) {
 	}
 	told, _ := m.view.relayOf(m.id.Node, v.name)
 	own, _ := m.report.want.RelayOf(v.name)
-	lingers = told.Term == v.seat.Term && own.Term == v.seat.Term && m.reportSeen()
+	lingers = told.Term == v.seat.Term && own.Term == v.seat.Term && !m.retractions()[v.name]
 	return lingers, !lingers && !m.reached(v.offered.Add(offerPatience))
 }
 

@@ -20,9 +20,12 @@ type reporter struct {
 	want  *record.Report
 	value []byte // want, encoded
 	stale clock.Instant
-	// sent is the value last written, until the view shows it in a later record than over.
-	sent []byte
-	over *record.Report
+	// Of the last write: its value and relays, and the record that it replaces.
+	sent   []byte
+	relays map[string]record.Relay
+	over   *record.Report
+	// retracted are the VIPs whose offer to linger a write has taken back. The view may show it until the last write has come back.
+	retracted map[string]bool
 	// previous is what this node's last life said last, if anything.
 	previous *record.Report
 }
@@ -33,13 +36,22 @@ func (m *Machine) SetReport(r record.Report) {
 	m.replan()
 }
 
-// reportSeen reports that our last write of the report has come back. Until then the view may show one that it has replaced.
-func (m *Machine) reportSeen() bool {
+// retractions returns the VIPs whose offer the view may show wrongly.
+func (m *Machine) retractions() map[string]bool {
 	r := &m.report
-	if seen := m.view.Reports[m.id.Node]; seen != nil && seen != r.over && bytes.Equal(seen.Raw, r.sent) {
-		r.sent, r.over = nil, nil
+	if seen := m.view.Reports[m.id.Node]; r.retracted != nil && seen != nil && seen != r.over && bytes.Equal(seen.Raw, r.sent) {
+		r.retracted = nil
 	}
-	return r.sent == nil
+	return r.retracted
+}
+
+func (r *reporter) noteWrite(over *record.Report) {
+	for vip, was := range r.relays {
+		if was.Term != 0 && r.want.Relays[vip].Term != was.Term {
+			put(&r.retracted, vip, true)
+		}
+	}
+	r.stale, r.sent, r.relays, r.over = 0, r.value, r.want.Relays, over
 }
 
 func (m *Machine) planReport() {
@@ -52,12 +64,12 @@ func (m *Machine) planReport() {
 		r.value = record.Encode(*r.want)
 	}
 	key, old := record.ReportPrefix+m.id.Node, m.view.Reports[m.id.Node]
-	stale := m.since(&r.stale, !m.reportSeen() || old == nil || !bytes.Equal(old.Raw, r.value) || old.Amended.Count > 0 && !m.view.allAmend())
+	stale := m.since(&r.stale, m.retractions() != nil || old == nil || !bytes.Equal(old.Raw, r.value) || old.Amended.Count > 0 && !m.view.allAmend())
 	urgent := r.want.Question != 0 || len(r.want.Answers) > 0 // a handover waits for it
 	if stale == 0 || !urgent && !m.reached(stale.Add(reportDelay)) || !m.reachable() || m.busy(key) {
 		return
 	}
-	r.stale, r.sent, r.over = 0, r.value, old
+	r.noteWrite(old)
 	compares, ops := m.reportWrite(old, r.value)
 	m.write(key, append(compares, Compare{record.MemberPrefix + m.id.Node, own.Revision}), ops)
 }

@@ -190,3 +190,21 @@ func TestAnOfferThatWasTakenBackDoesNotCountForTheNext(t *testing.T) {
 		s.expectLingering(old)
 	})
 }
+
+func TestALateWatchAndAChangingReportDoNotStarveAnOffer(t *testing.T) {
+	const lag = 900 * time.Millisecond
+	tellLingering(t, func(s story, old, next, _ *node) {
+		s.moveTo(next)
+		for i, p := 0, old.process; !old.lingers(address(1)); i++ {
+			if i%250 == 0 {
+				p.report.Version = fmt.Sprint(i)
+				p.post(func() { p.machine.SetReport(p.report) })
+			}
+			p.watchArrives = max(p.watchArrives, s.now+lag)
+			if s.run(time.Millisecond); time.Duration(i)*time.Millisecond > lag+offering {
+				t.Error("it does not linger yet")
+				return
+			}
+		}
+	})
+}
