@@ -31,7 +31,7 @@ func (m *Machine) Force(now clock.Instant, name string) error {
 	if unfit != nil && !abandoned && !urged {
 		return fmt.Errorf("%s cannot hold %s: %s", m.id.Node, name, unfit.Text)
 	}
-	if v.open {
+	if v.open && now < v.until {
 		return nil
 	}
 	if v.link.claimant != "" {

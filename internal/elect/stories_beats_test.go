@@ -15,8 +15,11 @@ func TestAnUnansweredBeatIsRepeated(t *testing.T) {
 		s.etcd.stopFor(2 * ttl)
 		s.run(ttl + failover)
 		holder := s.holder()
-		for until := holder.fence[address(1)].until; holder.fence[address(1)].until == until; {
-			s.run(time.Millisecond)
+		for until, end := holder.fence[address(1)].until, s.now+failover; holder.fence[address(1)].until == until; s.run(time.Millisecond) {
+			if s.now > end {
+				t.Error("the fence does not move")
+				return
+			}
 		}
 		holder.cutFromPeers(2*beat + commits)
 		s.expect(ttl/2, 0, 0)

@@ -82,6 +82,21 @@ func TestForceOnAHolderThatIsLeftAlone(t *testing.T) {
 	})
 }
 
+// The command is the first thing that the daemon does, before it has seen that its hold is over.
+func TestForceOnAHolderThatHasJustThawed(t *testing.T) {
+	tell(t, 3, web, nil, func(s story) {
+		holder := s.holder()
+		holder.process.pause(2 * ttl)
+		s.powerOffAllBut(holder)
+		s.etcd.stopFor(4 * ttl)
+		s.run(2*ttl - time.Microsecond)
+		if err := holder.force("web"); err != nil {
+			t.Error(err)
+		}
+		s.expect(ttl, 1, commits)
+	})
+}
+
 func TestForceWhileEtcdIsFull(t *testing.T) {
 	tell(t, 3, web, nil, func(s story) {
 		successor := s.standbys()[0]
