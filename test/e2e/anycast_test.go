@@ -15,10 +15,6 @@ import (
 
 const anycastVIP = byBGP + "anycast = true\n"
 
-func waitBFD(n *lab.Node) {
-	waitPeer(n, "tor", "with BFD", func(p api.BGPPeer) bool { return p.Established && p.BFD == "up" })
-}
-
 func TestAnycast(t *testing.T) {
 	withEachRouter(t, func(t *testing.T, suite lab.Suite) {
 		c := lab.NewCluster(t, lab.ClusterOptions{Nodes: 2, Config: torSession + anycastVIP + `require = ["ready"]
@@ -102,10 +98,8 @@ func TestBFD(t *testing.T) {
 			config += suite.Documented(t, "fast BFD")
 		}
 		tor := l.Router("tor", 254, lan).Routing(suite, config)
-		n := lan.Host("lb1", 1).Node(torSession + `bfd = { interval = "300ms", multiplier = 5 }` + anycastVIP)
-		n.Up()
-		waitBFD(n)
-		tor.WaitVia(routed4, n.Host)
+		n := lan.Host("lb1", 1).Node(torSession + patientBFD + anycastVIP)
+		upWithBFD(l, n, tor)
 
 		t.Log("the node freezes")
 		n.Daemon.Signal(syscall.SIGSTOP)

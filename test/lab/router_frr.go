@@ -19,8 +19,10 @@ func (h *Host) FRR(name string, args ...string) *Process {
 	if _, err := os.Stat(frrPrograms + name); err != nil {
 		h.lab.t.Fatalf("lab: frr is not installed; `make deps` installs what the tests need")
 	}
-	if name != "watchfrr" {
-		args = append(args, "-u", "root", "-g", "frrvty", "-f", "/dev/null", "-P", "0", "-z", h.Path("zserv"), "--vty_socket", h.Dir)
+	if pid := h.Path(name + ".pid"); name == "watchfrr" {
+		args = append(args, "-p", pid)
+	} else {
+		args = append(args, "-i", pid, "-u", "root", "-g", "frrvty", "-f", "/dev/null", "-P", "0", "-z", h.Path("zserv"), "--vty_socket", h.Dir)
 	}
 	if name == "bfdd" {
 		args = append(args, "--bfdctl", h.Path("bfdd.sock"))
@@ -28,7 +30,7 @@ func (h *Host) FRR(name string, args ...string) *Process {
 	return h.Start("unshare", append([]string{
 		// FRR keeps its crash logs in /var/tmp, whatever it is told.
 		"--mount", "sh", "-c", `mount -t tmpfs tmpfs /var/tmp && exec "$@"`, "sh",
-		frrPrograms + name, "--log", "stdout", "-i", h.Path(name + ".pid"),
+		frrPrograms + name, "--log", "stdout",
 	}, args...)...)
 }
 

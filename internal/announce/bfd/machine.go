@@ -70,9 +70,10 @@ func (m *machine) enter(s State, d diagnostic) {
 }
 
 // failed reports whether the session is down through a fault. A neighbour that
-// turns BFD off says nothing about the path (RFC 5882, 3.2).
+// turns BFD off says nothing about the path (RFC 5882, 3.2). Nor does one that blames
+// our word while we were up: FRR ends its session so, to begin another once BGP is up.
 func (m *machine) failed() bool {
-	return m.state == Down && (m.diagnostic == detectionExpired || m.remote.state != AdminDown)
+	return m.state == Down && (m.diagnostic == detectionExpired || m.remote.state != AdminDown && m.remote.diagnostic != neighborDown)
 }
 
 // tick applies the passing of time, and returns a packet if one is due.

@@ -103,6 +103,17 @@ func TestAdminDownIsNoFailure(t *testing.T) {
 	}
 }
 
+func TestANeighboursReasonDecidesWhetherItsDownIsAFailure(t *testing.T) {
+	for why, failed := range map[diagnostic]bool{noDiagnostic: true, detectionExpired: true, neighborDown: false} {
+		w := upWire(t, 100*ms, 3)
+		w.ends[1].enter(Down, why)
+		w.run(ms)
+		if m := w.ends[0]; m.state != Down || m.failed() != failed {
+			t.Errorf("after diagnostic %d it is %v, and failed is %t", why, m.state, m.failed())
+		}
+	}
+}
+
 func TestAnotherSessionsPacketIsIgnored(t *testing.T) {
 	w := upWire(t, 100*ms, 3)
 	w.ends[0].receive(packet{state: Down, multiplier: 3, mine: 2, yours: 99}, w.now)
