@@ -56,6 +56,19 @@ func TestAnEarlyWitnessDoesNotSpoilTheTakeover(t *testing.T) {
 	}
 }
 
+// No notice gets through until the witnesses are writing their withdrawals. The first takeover relies on a
+// notice, so that write spoils it, and the next must not wait to be told so.
+func TestASpoiledTakeoverIsBegunAgainAtOnce(t *testing.T) {
+	const commit = 190 * time.Millisecond
+	tell(t, 3, web, nil, func(s story) {
+		a, b := s.standbys()[0], s.standbys()[1]
+		s.slowCommits(commit)
+		s.holder().powerOff()
+		a.cutFrom[b.index], b.cutFrom[a.index] = s.now+2*failover, s.now+2*failover
+		s.expect(ttl, 1, 2*failover+2*commit+commits)
+	})
+}
+
 func TestANoticeCallsANodeThatIsHeldBack(t *testing.T) {
 	tell(t, 2, web, nil, func(s story) {
 		for range 3 {
