@@ -10,10 +10,11 @@ import (
 // A few bytes such as x{1000} or \pL compile to many kilobytes, so both the text and its cost are bounded.
 const (
 	maxPattern      = 16 << 10
-	maxPatternsCost = 500_000 // in steps of some 50 bytes, for one configuration
+	maxPatternsCost = 500_000 // in steps, for one configuration
 )
 
-var errPatternsCost = fmt.Errorf("the regular expressions come to over %d steps with their repeats written out, which is the limit", maxPatternsCost)
+var errPatternsCost = fmt.Errorf("the regular expressions come to over %d steps, which is the limit; "+
+	`long ones, repeats, \p classes and wide ranges under (?i) count most`, maxPatternsCost)
 
 var regexpKind = kind[*regexp.Regexp]{
 	name: "regular expression",
@@ -39,30 +40,37 @@ func (p *patterns) compile(text string) (*regexp.Regexp, error) {
 	if len(text) > maxPattern {
 		return nil, errors.New("is longer than 16 KiB, the limit for a regular expression")
 	}
-	parsed, err := syntax.Parse(text, syntax.Perl)
-	if p.cost += 2 * len(text); err == nil { // parsing costs too
-		p.cost += cost(parsed)
+	if err := p.charge(text); err != nil {
+		return nil, err
 	}
-	if p.cost > maxPatternsCost {
-		return nil, errPatternsCost
-	}
+	re, err := regexp.Compile(text)
 	if p.compiled == nil {
 		p.compiled = map[string]*regexp.Regexp{}
 	}
-	p.compiled[text], err = regexp.Compile(text)
-	return p.compiled[text], err
+	p.compiled[text] = re
+	return re, err
 }
 
-func cost(re *syntax.Regexp) int {
-	total := 1 + len(re.Rune)
-	if re.Op == syntax.OpCharClass {
-		total = 1 + len(re.Rune)/8
+// charge takes text through the stages of compiling, and stops before the first that the limit does not cover.
+func (p *patterns) charge(text string) error {
+	if !p.afford(parseCost(text)) {
+		return errPatternsCost
 	}
-	for _, sub := range re.Sub {
-		total += cost(sub)
+	parsed, err := syntax.Parse(text, syntax.Perl)
+	if err != nil {
+		return err
 	}
-	if re.Op == syntax.OpRepeat {
-		total *= max(1, re.Min, re.Max)
+	if !p.afford(programCost(parsed)) {
+		return errPatternsCost
 	}
-	return total
+	prog, err := syntax.Compile(parsed.Simplify())
+	if err == nil && !p.afford(onePassCost(prog)) {
+		return errPatternsCost
+	}
+	return err
+}
+
+func (p *patterns) afford(cost int) bool {
+	p.cost += cost
+	return p.cost <= maxPatternsCost
 }
