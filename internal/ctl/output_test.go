@@ -74,6 +74,9 @@ func exchanges() []exchange {
 		{"history", api.History{Events: []api.Event{
 			{Time: apitest.Now, VIP: "web", To: "lb1", Cause: "first", Term: 1},
 			{Time: apitest.Now, VIP: "web", From: "lb1", To: "lb2", Cause: "unfit", Detail: "check haproxy failing", Term: 2},
+			{Time: apitest.Now, VIP: "web", From: "lb2", Cause: "stopped", Term: 3},
+			{Time: apitest.Now, VIP: "db", To: "lb1", Cause: "vacant", Term: 30},
+			{Time: apitest.Now, VIP: "web", To: "lb1", Cause: "vacant", Term: 4},
 		}}},
 		{"move web", api.Move{VIP: "web", From: "lb1", To: "lb2"}},
 		{"move web lb1", api.Move{VIP: "web", From: "lb1", To: "lb1"}},

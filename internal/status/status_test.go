@@ -189,6 +189,22 @@ func TestHistoryGoesByRevisionNotByClock(t *testing.T) {
 	}
 }
 
+func TestWhyLooksPastAVacancy(t *testing.T) {
+	c := electtest.New("a")
+	c.Seat("", record.BecameUnfit)
+	c.Seat("b", record.Vacant)
+	c.History = map[string][]*record.Move{"web": {
+		{Why: record.Why{From: "a", Cause: record.BecameUnfit, Detail: "check primary failing"}},
+		{Why: c.Seats["web"].Why, To: "b"},
+	}}
+	v := status.VIPs(c.Cluster)[0]
+	holder := v.Candidates[1].Reason
+	got := []string{v.Cause, v.From, v.CauseText, string(holder.Code), holder.Text}
+	if want := []string{"vacant", "a", "on a, check primary failing", "vacant", "holds it because a became unfit"}; !slices.Equal(got, want) {
+		t.Errorf("got %q, want %q", got, want)
+	}
+}
+
 func TestWhyTellsOfPoorHolders(t *testing.T) {
 	for _, tc := range []struct {
 		failing []string

@@ -167,11 +167,11 @@ func whyHolds(c *elect.Cluster, v *api.VIP, unfit *diag.Reason) diag.Reason {
 	case !c.Serves(v.Holder, v.Name):
 		return reason("not-answering", "it is the holder, and does not answer for the VIP yet")
 	}
-	why := seat.Why
+	why := lastMove(c, v.Name)
 	if why.Cause == record.BecameUnfit || why.Cause == record.Outranked {
 		why.Detail = "" // another node's fault, which may have ended; CauseText has it
 	}
-	return reason(diag.Code(why.Cause), "holds it because %s%s", Why(why), poorness(c, v.Holder, v.Name))
+	return reason(diag.Code(seat.Why.Cause), "holds it because %s%s", Why(why), poorness(c, v.Holder, v.Name))
 }
 
 func quorum(seat *record.Seat) string {

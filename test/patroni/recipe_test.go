@@ -89,6 +89,13 @@ func (s *site) slowPromotion(t *testing.T, leader *lab.PatroniMember) {
 	s.waitReason(next, "primary", "not promoted yet")
 	s.expectNoWriter(t, next)
 	release()
+	s.settle()
+	lab.Eventually(t, "why to look past the vacancy", func() error {
+		if why := s.Node(next.Name).MustCtl("why", "primary"); !strings.Contains(why, "holds it because "+leader.Name+" became unfit") {
+			return errors.New(why)
+		}
+		return nil
+	})
 }
 
 func (s *site) switchToReader(t *testing.T, leader *lab.PatroniMember) {

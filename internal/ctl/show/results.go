@@ -15,7 +15,12 @@ func (p *Page) History(now time.Time, h api.History) {
 		p.Linef("No moves are recorded.")
 	}
 	var rows []row
+	last := map[string]api.Event{}
 	for _, e := range h.Events {
+		if left := last[e.VIP]; e.Cause == "vacant" && left.To == "" && left.From != "" {
+			e.Detail = left.From + " held it last (" + left.Cause + ")"
+		}
+		last[e.VIP] = e
 		rows = append(rows, row{
 			text(e.Time.In(now.Location()).Format("2006-01-02 15:04:05.000 MST")), text(p.age(e.Time)), text(e.VIP),
 			text(orNone(e.From)), text(orNone(e.To)), text(strconv.FormatUint(e.Term, 10)),
