@@ -103,6 +103,7 @@ func TestBackupBetweenEtcds(t *testing.T) {
 		if out := lb1.MustCtl("restore", file); !strings.Contains(out, "already has everything") {
 			t.Errorf("a second restore prints:\n%s", out)
 		}
+		expectCtl(t, lb1, 0, "restore --json "+file, `"changed": false`)
 	}
 }
 

@@ -67,11 +67,12 @@ func TestThirtyVIPsAreSpread(t *testing.T) {
 	}
 
 	t.Log("rebalance moves no more than it must")
-	if moves := ctlJSON[api.Moves](t, lb1, "rebalance").Moves; len(moves) != 10 {
+	if moves := ctlJSON[api.Moves](t, lb1, "rebalance"); len(moves.Moves) != 10 || !moves.Changed {
 		t.Errorf("want 10 moves, got %+v", moves)
 	}
 	waitShares(t, c, c.Nodes...)
 	expectCtl(t, lb1, 0, "rebalance", "No VIP needs to move")
+	expectCtl(t, lb1, 0, "rebalance --json", `"changed": false`)
 }
 
 func TestPlacementRules(t *testing.T) {

@@ -152,7 +152,7 @@ func TestForcedTakeover(t *testing.T) {
 				c.Etcd.Kill()
 				late.WaitStatus("the outage", func(s *api.Status) error { return reachable(s, false) })
 			}
-			late.MustCtl("takeover", "--force", "web")
+			expectCtl(t, late, 0, "takeover --force web --json", `"changed": true`)
 			c.watches[0].WaitFor(late.Name)
 			c.Etcd.Up()
 			late.WaitVIP("web", "etcd to agree", func(v api.VIP) bool { return v.Cause == "forced" && strings.HasPrefix(v.Reason, "holds it") })
