@@ -31,6 +31,9 @@ func (f *farm) tunnels(t *testing.T, holder *lab.Node) {
 			}
 			return fmt.Errorf("none was seen with %s", kind)
 		})
+		if wire.Wait() != 0 {
+			t.Errorf("tcpdump failed: %s", wire.Output())
+		}
 	}
 }
 

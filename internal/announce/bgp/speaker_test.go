@@ -237,6 +237,22 @@ func TestAnUnnumberedRouterIsFoundBehindAStatefulFirewall(t *testing.T) {
 	})
 }
 
+func TestAnUnnumberedRouterIsFoundByItsAdvertisementAlone(t *testing.T) {
+	inRig(t, func(r *rig) {
+		router := r.lab.Router("tor", 254, r.lan).Routing(lab.BIRD, `router id 192.0.2.254;
+			protocol device {}
+			protocol radv { interface "eth0" { min delay 1; }; }`)
+		r.lab.Self().Run("nft", `table inet wall { chain input { type filter hook input priority 0; policy drop; icmpv6 type nd-router-advert accept; }; }`)
+		lab.Eventually(t, "the router", func() error {
+			found, err := findRouter(t.Context(), "eth0")
+			if err == nil && !router.HasAddress(found.WithZone("")) {
+				t.Fatalf("found %v", found)
+			}
+			return err
+		})
+	})
+}
+
 func TestWhatCannotBeSentIsReported(t *testing.T) {
 	inRig(t, func(r *rig) {
 		link := r.lab.Self().Eth0()
