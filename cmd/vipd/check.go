@@ -122,10 +122,25 @@ func configWarnings(cfg *config.Config) (warnings []string) {
 			}
 		}
 	}
+	for _, name := range slices.Sorted(maps.Keys(cfg.VIPs)) {
+		if vip := cfg.VIPs[name]; vip.OnlyRoutes && balancesAt(cfg, vip) {
+			warnings = append(warnings, "vip."+name+" has accept = false, so the service at its address gets no traffic")
+		}
+	}
 	if len(cfg.Etcd.Endpoints)+len(cfg.Etcd.Members) > 0 {
 		return warnings
 	}
 	return append(warnings, standaloneWarnings(cfg)...)
+}
+
+func balancesAt(cfg *config.Config, vip *config.VIP) bool {
+	for _, s := range cfg.Services {
+		here := s.VIP == vip.Name || slices.ContainsFunc(vip.Addresses, func(a config.Address) bool { return a.Prefix.Addr() == s.Address })
+		if here {
+			return true
+		}
+	}
+	return false
 }
 
 // standaloneWarnings lists what a file with no etcd cannot do.

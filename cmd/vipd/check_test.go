@@ -59,6 +59,14 @@ bgp = { asn = 65001, graceful_restart = "30s", peer.tor = { address = "192.0.2.2
 	expectRun(t, []string{"check", "--config", path}, 0, "vipd.toml: ok", "warning: bgp.peer.tor has bfd, which cancels graceful_restart")
 }
 
+func TestCheckWarnsOfAServiceAtAVIPThatAcceptsNothing(t *testing.T) {
+	for _, at := range []string{`vip = "gate"`, `address = "192.0.2.100"`} {
+		path := writeFile(t, t.TempDir(), "vipd.toml", `vip.gate = { addresses = ["192.0.2.100"], accept = false }
+service.web = { `+at+`, port = 80, servers = ["192.0.2.11"] }`)
+		expectRun(t, []string{"check", "--config", path}, 0, "vipd.toml: ok", "warning: vip.gate has accept = false")
+	}
+}
+
 func TestAStrayArgumentNamesItsFlag(t *testing.T) {
 	expectRun(t, []string{"check", "my.toml"}, exitUsage, `--config "my.toml"`)
 	expectRun(t, []string{"run", "192.0.2.100/24"}, exitUsage, `--address "192.0.2.100/24"`)

@@ -51,7 +51,7 @@ func (a *Agent) assess() {
 	a.gatherForLinger()
 
 	out := a.plan.Assess(time.Now(), a.host)
-	a.configureFence(cfg.Failover, fence.Links{Zones: out.Zones, Virtual: out.Virtual})
+	a.configureFence(cfg.Failover, fence.Links{Zones: out.Zones, Virtual: out.Virtual, Refused: out.Refused})
 	a.prober.Set(out.Probe)
 	a.reacher.Set(arp.Neighbours{Failover: cfg.Failover, Links: out.Links, Peers: out.Peers, Doubt: out.Doubt})
 	if !out.Doubt.Equal(a.doubt) {

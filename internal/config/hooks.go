@@ -38,7 +38,7 @@ func (vip *VIP) Hook(h Hook) Command {
 // finishHooksOnly completes a VIP that has hooks and no source of addresses.
 func finishHooksOnly(v *value, vip *VIP) {
 	const why = "needs an address, and the VIP has only hooks; give it addresses, or leave the key out"
-	v.forbid(why, "interface", "label", "virtual_mac", "bgp", "exec", "on_conflict", "snat_sources", "linger", "referee")
+	v.forbid(why, "interface", "label", "virtual_mac", "bgp", "exec", "on_conflict", "accept", "snat_sources", "linger", "referee")
 	if len(vip.Announce) > 0 {
 		v.forbid(why, "announce")
 	}

@@ -55,6 +55,8 @@ var vipKind = tableOf([]key[VIP]{
 		"A host on the VIP's link that always answers ARP or neighbour discovery, or `\"gateway\"` for that link's router. With it, one of two machines holds the VIP while etcd is away.").unset("only etcd moves the VIP"),
 	field("linger", lingerKind, func(v *VIP) *time.Duration { return &v.Linger },
 		"A planned move then loses no packet, and open TCP connections have this long to finish on the old holder.").unset("a move resets them"),
+	field("accept", convert(boolKind, not, not), func(v *VIP) *bool { return &v.OnlyRoutes },
+		"With `false`, the holder answers ARP and forwards, but nothing on it receives or sends at the addresses.").or(true).with(perHost),
 	field("snat_sources", setOf("list of networks", word("network", parseNetwork)), func(v *VIP) *[]netip.Prefix { return &v.SNATSources },
 		"Traffic from these networks leaves the holder with the VIP on the outgoing link as its source."),
 	field("routes", routesKind, func(v *VIP) *[]VIPRoute { return &v.Routes },
@@ -279,6 +281,7 @@ func checkAnnounce(v *value, vip *VIP) {
 
 func checkAnycast(v *value, vip *VIP) {
 	v.forbid("needs a single holder, and an anycast VIP has none", "prefer", "preempt_after", "avoid", "want", "on_conflict", "without_quorum", "snat_sources")
+	v.forbid("needs the fence, and an anycast VIP has none", "accept")
 	v.forbid("needs nodes to agree through etcd, which anycast does without; list the addresses", "resolve", "dhcp", "pool")
 	for _, method := range vip.Announce {
 		if !method.Routed() {

@@ -163,6 +163,8 @@ func either(off, on string) kind[bool] {
 	})
 }
 
+func not(b bool) bool { return !b }
+
 const day = 24 * time.Hour
 
 var (

@@ -92,6 +92,7 @@ type VIP struct {
 	Referee           *Referee      // nil if it has none
 	Linger            time.Duration // zero: a move resets connections
 
+	OnlyRoutes  bool // accept = false
 	SNATSources []netip.Prefix
 	Routes      []VIPRoute
 	Rules       []Rule

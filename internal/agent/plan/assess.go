@@ -61,6 +61,7 @@ type Assessment struct {
 	Links    []string                      // to try for a dead port
 	Zones    []string                      // the links that have link-local addresses, for the fence to be ready for
 	Virtual  map[netip.Addr]plumbing.Group // the link of each address with a virtual MAC, for the fence too
+	Refused  []netip.Addr                  // those of VIPs with accept = false, in order, likewise
 	Peers    []netip.Addr                  // the other nodes, to ask there
 	Doubt    time.Time                     // results older than this are to be renewed at once
 	Expected []string                      // the checks whose role is vacant, and may come to this node
@@ -118,6 +119,9 @@ func (s *State) Assess(now time.Time, h Host) Assessment {
 		for addr, at := range v.virtual {
 			out.Virtual[addr] = at.Group()
 		}
+		if rules.OnlyRoutes {
+			out.Refused = append(out.Refused, v.Addresses...)
+		}
 		asked := s.toProbe(now, v)
 		out.Probe, v.probed = append(out.Probe, asked...), len(asked) > 0
 		if !h.Config.StandsAlone() && rules.Allows(h.Config.Node) {
@@ -150,6 +154,7 @@ func (s *State) Assess(now time.Time, h Host) Assessment {
 	}
 	s.resumed = Checkpoint{}
 	slices.Sort(s.unconfirmed)
+	slices.SortFunc(out.Refused, netip.Addr.Compare)
 	slices.Sort(out.Links)
 	out.Links = slices.Compact(out.Links)
 	if was := s.wants; wants.Failover != was.Failover || wants.Address != was.Address || wants.EtcdFull != was.EtcdFull ||

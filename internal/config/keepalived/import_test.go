@@ -128,11 +128,11 @@ func expectLossesMarked(t *testing.T, result Result) {
 }
 
 func TestALossIsMarkedWhereItBelongs(t *testing.T) {
-	result, err := importTexts("static_routes {\n}\n" + instance("nopreempt", "no_accept", "virtual_routes {\n203.0.113.0/24 dev eth0\n}", "virtual_ipaddress { 192.0.2.7 peer 192.0.2.8 }") +
+	result, err := importTexts("static_routes {\n}\n" + instance("nopreempt", "use_ipvlan", "virtual_routes {\n203.0.113.0/24 dev eth0\n}", "virtual_ipaddress { 192.0.2.7 peer 192.0.2.8 }") +
 		"virtual_server 192.0.2.1 80 {\nprotocol ICMP\n" + realServer + "\n}")
 	expect(t, result, err,
 		"says FILL IN.\n# FILL IN: static_routes is not",
-		"in nodes.\n# FILL IN: no_accept is not",
+		"in nodes.\n# FILL IN: use_ipvlan is not",
 		"without \"peer 192.0.2.8\" (a:11)\naddresses = [",
 		"for good\n\n# FILL IN: [service.192-0-2-1-80-icmp] is left out")
 }

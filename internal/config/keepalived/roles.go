@@ -27,6 +27,7 @@ type standing struct {
 	preempts bool
 	delay    time.Duration
 	failover time.Duration
+	refusal  *statement // that keeps the master from accepting packets at its addresses, if any
 }
 
 func (c *converter) roleIn(v *vip) *role {
@@ -64,9 +65,7 @@ func (c *converter) standingOf(instance *statement) standing {
 	}
 
 	strict := c.isStrict(instance)
-	if strict && s.priority != owner && (instance.last("accept") == nil || c.version(instance) == 2) {
-		c.notes.lose(c.strictness(instance).place, "in strict mode keepalived drops packets for the master itself at its VIPs; if you rely on that, drop them in the firewall")
-	}
+	s.refusal = c.refusalOf(instance, s.priority)
 	preemption := instance.last("nopreempt", "preempt")
 	never, delayed := preemption != nil && preemption.keyword() == "nopreempt", instance.last("preempt_delay")
 	delay := c.timer(delayed, 0, 1000*time.Second, 0)

@@ -13,7 +13,7 @@ import (
 // They tune VRRP or keepalived's own processes, for which vipd has its own means.
 var unseen = regexp.MustCompile(`^(` + strings.Join([]string{
 	// VRRP on the wire.
-	`router_id|lvs_id|virtual_router_id|authentication|(vrrp_)?version|native_ipv6|accept|debug|vrf|disable_local_igmp`,
+	`router_id|lvs_id|virtual_router_id|authentication|(vrrp_)?version|native_ipv6|(no_)?accept|debug|vrf|disable_local_igmp`,
 	`unicast_(peer|src_ip|ttl|fault_no_peer)|mcast_(src|dst)_ip|vrrp_mcast_group[46]|old_unicast_checksum|vmac_(xmit_base|prefix|addr_prefix)`,
 	`(vrrp_)?(check_unicast_src|skip_check_adv_addr|lower_prio_no_advert|higher_prio_send_advert)|log_unknown_vrids`,
 	`promote_secondaries|linkbeat_\w+|dynamic_interfaces|default_interface|vrrp_strict|vrrp_down_timer_adverts|vrrp_iptables|vrrp_ipsets|nftables\w*`,
@@ -72,7 +72,6 @@ var gaps = []gap{
 	harmless(`http_protocol`, "checks use HTTP/1.1"),
 	harmless(`(sh|mh)-(port|fallback)|flag-[123]`, "it means nothing to this scheduler"),
 	lost(`use_ipvlan|use_vmac_addr`, "see virtual_mac, which holds for all of a VIP's addresses"),
-	lost(`no_accept`, "the holder accepts packets for its VIPs; drop them in the firewall"),
 	lost(`static_\w+|track_group`, "move them to the host's network configuration"),
 	lost(`\w*(bfd|BFD)\w*`, "vipd has BFD for BGP peers only"),
 	lost(`enable_(snmp\w*|traps|dbus)`, "use vipd's Prometheus metrics or vipctl status --json"),

@@ -91,6 +91,7 @@ func (c *converter) convertVIP(v *vip) {
 	c.writeAddresses(v, t)
 	c.convertRouting(v, t)
 	r := c.roleIn(v)
+	c.writeAccept(v, t, r)
 	c.convertTracking(v, t, r)
 	c.readHooks(v, r)
 	c.roles[v.name] = r

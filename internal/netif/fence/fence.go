@@ -75,6 +75,8 @@ type Links struct {
 	Zones []string
 	// Virtual has the link of each address with a virtual MAC. Such a link is silent unless one of its addresses is open.
 	Virtual map[netip.Addr]plumbing.Group
+	// Refused are the addresses, in order, that only route: nothing on the host receives or sends at one.
+	Refused []netip.Addr
 }
 
 // Open sets up an empty fence in place of any that a dead daemon left,
@@ -118,7 +120,7 @@ func dial(log *slog.Logger) (_ *Fence, err error) {
 // Configure fits the fence's margins to failover, and tells it of the links. It never blocks.
 func (f *Fence) Configure(failover time.Duration, links Links) {
 	old := f.configured.Swap(&settings{timing{shortest: timeouts()[0] + firstSlack, stall: min(stallTicks*tick(), failover/8), lead: failover / 8}, links})
-	if old != nil && !maps.Equal(old.Virtual, links.Virtual) {
+	if old != nil && (!maps.Equal(old.Virtual, links.Virtual) || !slices.Equal(old.Refused, links.Refused)) {
 		f.tendIn(0)
 	}
 }
@@ -129,7 +131,7 @@ func (f *Fence) Configure(failover time.Duration, links Links) {
 //
 // Once Sync has returned nil, each address falls silent no later than its Until,
 // but one that is new to the list may be plumbed only once Behind is false.
-// While Run runs it does so only a few ticks of the kernel's timer early, or an
+// While Run runs, an address falls silent only a few ticks of the kernel's timer early, or an
 // eighth of failover if others stay open. After an error each keeps at most the
 // later of its old and new deadlines, and the next Sync starts afresh.
 func (f *Fence) Sync(holds []Hold) error {
@@ -189,7 +191,7 @@ func (f *Fence) tend() error {
 	f.holds, f.twins = f.twins.double(f.given, f.configured.Load().Virtual)
 	links, failedBefore := f.links(), f.broken
 	var fault error
-	if !f.broken && slices.Equal(links, f.rules.links) {
+	if !f.broken && slices.Equal(links, f.rules.links) && slices.Equal(f.configured.Load().refused(), f.rules.refused) {
 		if fault = f.rules.check(); fault == nil {
 			fault = f.follow(f.rules)
 		}
@@ -268,7 +270,7 @@ func (f *Fence) build(links []string) error {
 	if err := netif.ReadyLoopback(f.log, f.route); err != nil {
 		return err
 	}
-	next := newRuleset(f.nft, f.control, name, links)
+	next := newRuleset(f.nft, f.control, name, links, f.configured.Load().refused())
 	if err := f.follow(next); err != nil {
 		return err
 	}

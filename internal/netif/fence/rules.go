@@ -31,6 +31,7 @@ type ruleset struct {
 	nft      *kernel.NFT
 	name     string
 	links    []string // that have a scope
+	refused  []netip.Addr
 	tables   []*table
 	attached bool
 	alone    bool // the tables of the other name have gone
@@ -38,12 +39,12 @@ type ruleset struct {
 }
 
 // newRuleset queues empty tables.
-func newRuleset(n *kernel.NFT, control *kernel.Control, name string, links []string) *ruleset {
-	r := &ruleset{nft: n, name: name, links: links, seal: n.Seal(tablesNamed(name)...)}
+func newRuleset(n *kernel.NFT, control *kernel.Control, name string, links []string, refused []netip.Addr) *ruleset {
+	r := &ruleset{nft: n, name: name, links: links, refused: refused, seal: n.Seal(tablesNamed(name)...)}
 	r.members = map[netip.Addr]*member{}
 	n.ReplaceTables(tablesNamed(name))
 	for _, t := range tablesNamed(name) {
-		r.tables = append(r.tables, newTable(n, control, t, links))
+		r.tables = append(r.tables, newTable(n, control, t, links, refused))
 	}
 	return r
 }

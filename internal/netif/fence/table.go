@@ -34,6 +34,21 @@ func (s scope) name(prefix string) string {
 	return prefix + s.version.Suffix + "_" + hex.EncodeToString([]byte(s.link))
 }
 
+// A way is the packets that go to an address or come from it, and names the chain that judges them.
+type way struct {
+	chain string
+	from  bool
+	link  expr.MetaKey
+}
+
+var (
+	arriving = way{"to", false, expr.MetaKeyIIFNAME}
+	looping  = way{"to", false, expr.MetaKeyOIFNAME} // a local client's
+	leaving  = way{"from", true, expr.MetaKeyOIFNAME}
+	toHost   = way{"to_host", false, expr.MetaKeyIIFNAME}
+	fromHost = way{"from_host", true, expr.MetaKeyOIFNAME}
+)
+
 // A table is the fence for IP or for ARP, which cannot share sets. A packet to
 // or from an address in the set "guarded" is dropped, while the table's life
 // lasts, unless the address is in "admitted" and the gate is open. One in
@@ -50,6 +65,8 @@ type table struct {
 	scopes []scopeSets
 	links  linkSet
 	hooks  []*nftables.Chain
+
+	refuses bool
 }
 
 type scopeSets struct {
@@ -69,7 +86,7 @@ func (s *scopeSets) admitting(m *member) *nftables.Set {
 const guardedPrefix = "guarded"
 
 // newTable queues the contents of t, which sees no packet until attach.
-func newTable(n *kernel.NFT, control *kernel.Control, t *nftables.Table, links []string) *table {
+func newTable(n *kernel.NFT, control *kernel.Control, t *nftables.Table, links []string, refused []netip.Addr) *table {
 	b := &table{Table: t, nft: n, remote: control.Install(t)}
 	b.life = newLife(n, b.remote, b.chain("shut"))
 	b.gate = newGate(n, b.remote, b.chain("gate"), "shut")
@@ -80,6 +97,7 @@ func newTable(n *kernel.NFT, control *kernel.Control, t *nftables.Table, links [
 			b.addScope(scope{kernel.IPv6, link})
 		}
 	}
+	b.addRefused(refused)
 	return b
 }
 
@@ -103,8 +121,7 @@ func (t *table) addScope(in scope) {
 	s.forget = t.remote.Define(addr, kernel.Delete(s.guarded), addr, kernel.Delete(s.muted), addr, kernel.Delete(s.admitted))
 	t.scopes = append(t.scopes, s)
 
-	source, destination := t.offsets(v)
-	to, from := t.chain(s.name("to")), t.chain(s.name("from"))
+	to, from := t.chain(s.name(arriving.chain)), t.chain(s.name(leaving.chain))
 	t.nft.AddChain(to)
 	t.nft.AddChain(from)
 	if !t.isARP() {
@@ -112,24 +129,29 @@ func (t *table) addScope(in scope) {
 		// answer, because nothing gets in to be answered.
 		t.nft.AddRule(from, matchReset(), kernel.Verdict(expr.VerdictReturn, ""))
 	}
-	for chain, offset := range map[*nftables.Chain]uint32{to: destination, from: source} {
-		t.nft.AddRule(chain, v.LoadIn(t.Table, offset), kernel.Lookup(s.admitted), kernel.Verdict(expr.VerdictGoto, "gate"))
+	for chain, w := range map[*nftables.Chain]way{to: arriving, from: leaving} {
+		t.nft.AddRule(chain, t.load(v, w), kernel.Lookup(s.admitted), kernel.Verdict(expr.VerdictGoto, "gate"))
 		if chain == from && v == kernel.IPv6 { // a solicitation gives the sender's MAC away too
 			t.nft.AddRule(chain, kernel.MatchICMP(v, kernel.NeighbourSolicitation), kernel.Verdict(expr.VerdictGoto, "shut"))
 			t.nft.AddRule(chain, kernel.MatchICMP(v, kernel.NeighbourAdvertisement), kernel.Verdict(expr.VerdictGoto, "shut"))
 		}
 		if !t.isARP() {
-			t.nft.AddRule(chain, v.LoadIn(t.Table, offset), kernel.Lookup(s.muted), kernel.Verdict(expr.VerdictGoto, "gate"))
+			t.nft.AddRule(chain, t.load(v, w), kernel.Lookup(s.muted), kernel.Verdict(expr.VerdictGoto, "gate"))
 		}
 		t.nft.AddRule(chain, kernel.Verdict(expr.VerdictGoto, "shut"))
 	}
 }
 
-func (t *table) offsets(v *kernel.IPVersion) (source, destination uint32) {
+// load fetches the address that a way's packets are judged by.
+func (t *table) load(v *kernel.IPVersion, w way) []expr.Any {
+	source, destination := v.Source, v.Destination
 	if t.isARP() {
-		return kernel.ARPSender, kernel.ARPTarget
+		source, destination = kernel.ARPSender, kernel.ARPTarget
 	}
-	return v.Source, v.Destination
+	if w.from {
+		return v.LoadIn(t.Table, source)
+	}
+	return v.LoadIn(t.Table, destination)
 }
 
 func matchReset() []expr.Any {
@@ -141,14 +163,15 @@ func matchReset() []expr.Any {
 
 // attach queues the chains that put the table in the packet path.
 func (t *table) attach() {
-	t.hook(t.remote.Listen(), "to", expr.MetaKeyIIFNAME)
+	t.hook(t.remote.Listen(), arriving)
+	t.hookRefused()
 	if t.isARP() {
-		t.hook(t.addBase("output", kernel.ARPOut, priorityLast), "from", expr.MetaKeyOIFNAME)
+		t.hook(t.addBase("output", kernel.ARPOut, priorityLast), leaving)
 		return
 	}
 	// IPVS and NAT take a local client's packets before they reach prerouting.
-	t.hook(t.addBase("output", unix.NF_INET_LOCAL_OUT, kernel.PriorityFirst), "to", expr.MetaKeyOIFNAME)
-	t.hook(t.addBase("postrouting", unix.NF_INET_POST_ROUTING, priorityLast), "from", expr.MetaKeyOIFNAME)
+	t.hook(t.addBase("output", unix.NF_INET_LOCAL_OUT, kernel.PriorityFirst), looping)
+	t.hook(t.addBase("postrouting", unix.NF_INET_POST_ROUTING, priorityLast), leaving)
 }
 
 func (t *table) addBase(name string, hook nftables.ChainHook, priority nftables.ChainPriority) *nftables.Chain {
@@ -157,21 +180,17 @@ func (t *table) addBase(name string, hook nftables.ChainHook, priority nftables.
 	return chain
 }
 
-// hook sends the packets of guarded addresses to their scope's chain "to" or "from".
-func (t *table) hook(base *nftables.Chain, way string, link expr.MetaKey) {
+// hook sends the packets of guarded addresses to their scope's chain for that way.
+func (t *table) hook(base *nftables.Chain, w way) {
 	t.hooks = append(t.hooks, base)
 	for _, s := range t.scopes {
-		offset, destination := t.offsets(s.version)
-		if way == "to" {
-			offset = destination
-		}
-		rule := slices.Concat(s.version.LoadIn(t.Table, offset), kernel.Lookup(s.guarded), kernel.Verdict(expr.VerdictJump, s.name(way)))
+		rule := slices.Concat(t.load(s.version, w), kernel.Lookup(s.guarded), kernel.Verdict(expr.VerdictJump, s.name(w.chain)))
 		if s.link == "" {
 			t.nft.AddRule(base, rule)
 			continue
 		}
-		t.nft.AddRule(base, kernel.MatchLink(link, s.link), rule)
-		t.nft.AddRule(base, kernel.MatchLink(link, "lo"), rule) // a local client's packets do not show which link they mean
+		t.nft.AddRule(base, kernel.MatchLink(w.link, s.link), rule)
+		t.nft.AddRule(base, kernel.MatchLink(w.link, "lo"), rule) // a local client's packets do not show which link they mean
 	}
 }
 

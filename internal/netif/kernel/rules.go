@@ -4,7 +4,6 @@ import (
 	"encoding/binary"
 	"encoding/hex"
 	"net/netip"
-	"slices"
 	"time"
 
 	"github.com/google/nftables"
@@ -67,8 +66,16 @@ const (
 
 // MatchICMP matches a version's ICMP messages of one type.
 func MatchICMP(v *IPVersion, kind byte) []expr.Any {
-	return slices.Concat(MatchMeta(expr.MetaKeyL4PROTO, expr.CmpOpEq, v.ICMP),
-		[]expr.Any{&expr.Payload{DestRegister: 1, Base: expr.PayloadBaseTransportHeader, Len: 1}}, Equals(kind))
+	return append(loadICMPType(v), Equals(kind)...)
+}
+
+// MatchICMPRange matches those of the types from first to last.
+func MatchICMPRange(v *IPVersion, first, last byte) []expr.Any {
+	return append(loadICMPType(v), &expr.Cmp{Op: expr.CmpOpGte, Register: 1, Data: []byte{first}}, &expr.Cmp{Op: expr.CmpOpLte, Register: 1, Data: []byte{last}})
+}
+
+func loadICMPType(v *IPVersion) []expr.Any {
+	return append(MatchMeta(expr.MetaKeyL4PROTO, expr.CmpOpEq, v.ICMP), &expr.Payload{DestRegister: 1, Base: expr.PayloadBaseTransportHeader, Len: 1})
 }
 
 func loadHeader(offset, size uint32) []expr.Any {

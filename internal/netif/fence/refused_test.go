@@ -1,0 +1,64 @@
+package fence
+
+import (
+	"fmt"
+	"net/netip"
+	"testing"
+	"time"
+
+	"github.com/vipd-project/vipd/test/lab"
+	"github.com/vipd-project/vipd/test/netiftest"
+)
+
+func TestARefusedAddressIsAdvertisedAndCarriesNothingForTheHost(t *testing.T) {
+	t.Parallel()
+	p := newPath(newBench(t))
+	f := p.fence()
+	for i, refused := range vips {
+		f.Configure(time.Second, Links{Refused: []netip.Addr{refused}})
+		p.sync(f, holdAll(vips, after(time.Hour))...)
+		p.expectShut("refused", refused)
+		p.expectOpen("beside a refused one", vips[1-i])
+		lab.Eventually(t, "an answer for "+refused.String(), func() error { return netiftest.Is(answers(p.Client, refused), "none") })
+	}
+
+	p.Host.Run("nft", "-f", p.Host.WriteFile("saved", "flush ruleset\n"+p.Ruleset()))
+	p.Host.Run("nft", "flush ruleset")
+	p.sync(f, holdAll(vips, after(time.Hour))...)
+	p.expectShut("refused, after a flush", vip6)
+
+	p.sync(f, holdAll(vips, 0)...)
+	if answers(p.Client, vip6) {
+		t.Errorf("%s is refused and closed, and answers neighbour discovery", vip6)
+	}
+	p.sync(f, Hold{Addr: vip4, Until: after(time.Hour)})
+	p.expectOpen("refused, but not ours", vip6)
+
+	f.Configure(time.Second, Links{})
+	p.sync(f, holdAll(vips, after(time.Hour))...)
+	p.expectOpen("refused no more", vips...)
+}
+
+func TestALinkLocalAddressIsRefusedOnItsLinkOnly(t *testing.T) {
+	t.Parallel()
+	l := lab.New(t)
+	one, two := l.Segment(lab.NetA), l.Segment(lab.NetB)
+	b := &bench{&netiftest.Bench{T: t, LAN: one, Host: l.Router("host", 1, one, two), Client: one.Host("client", 50)}}
+	other, addr := two.Host("other", 60), netip.MustParseAddr("fe80::1")
+	for _, link := range []string{"eth0", "eth1"} {
+		b.Host.Run("ip", "address", "add", "fe80::1/64", "dev", link, "nodad")
+	}
+	both := []netip.Addr{addr.WithZone("eth0"), addr.WithZone("eth1")}
+	f := b.fence()
+	for i := range both {
+		f.Configure(time.Second, Links{Refused: both[i : i+1]})
+		b.sync(f, holdAll(both, after(time.Hour))...)
+		clients := []*lab.Host{b.Client, other}
+		ping := func(h *lab.Host) error { return h.Try("ping", "-c1", "-W0.3", fmt.Sprint(addr.WithZone("eth0"))).Err() }
+		lab.Eventually(t, "an echo on the other link", func() error { return ping(clients[1-i]) })
+		lab.Eventually(t, "an advertisement", func() error { return netiftest.Is(answers(clients[i], addr), "none") })
+		if ping(clients[i]) == nil {
+			t.Errorf("%s is refused, and echoes", both[i])
+		}
+	}
+}
