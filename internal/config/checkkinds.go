@@ -29,7 +29,7 @@ type checkRow struct {
 }
 
 var checkTable = []checkRow{
-	{kind: CheckHTTP, keys: []string{"status", "body", "host", "ca_file", "insecure"}},
+	{kind: CheckHTTP, keys: []string{"status", "body", "body_md5", "host", "ca_file", "insecure"}},
 	{kind: CheckTCP, target: true},
 	{kind: CheckUDP, target: true, keys: []string{"send", "expect"}},
 	{kind: CheckDNS, target: true, keys: []string{"query"}},

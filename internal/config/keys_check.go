@@ -2,6 +2,7 @@ package config
 
 import (
 	"cmp"
+	"encoding/hex"
 	"errors"
 	"fmt"
 	"iter"
@@ -39,6 +40,8 @@ var checkKeys = []key[Check]{
 		"For `http`: the codes that pass.").unset("any 2xx"),
 	field("body", regexpKind, func(c *Check) **regexp.Regexp { return &c.Body },
 		"For `http`: must match somewhere in the body."),
+	field("body_md5", word("MD5 sum", parseMD5), func(c *Check) *string { return &c.BodyMD5 },
+		"For `http`: the whole body must have this sum, as `md5sum` prints it."),
 	field("host", lineKind, func(c *Check) *string { return &c.Host },
 		"For `http`, `patroni` and `grpc`: the host to ask for, and the TLS server name.").unset("that of the target"),
 	field("ca_file", pathKind, func(c *Check) *string { return &c.CAFile },
@@ -146,6 +149,13 @@ func parseProcess(s string) (string, error) {
 		return "", fmt.Errorf(`%q has a slash; give the program's name alone, as in "haproxy"`, s)
 	}
 	return oneLine(s)
+}
+
+func parseMD5(s string) (string, error) {
+	if sum, err := hex.DecodeString(s); err != nil || len(sum) != 16 {
+		return "", fmt.Errorf("%q is not 32 hexadecimal digits; take them from `curl -s URL | md5sum`", s)
+	}
+	return strings.ToLower(s), nil
 }
 
 func parseQuery(s string) (string, error) {

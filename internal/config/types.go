@@ -166,6 +166,7 @@ type Check struct {
 	URL      *url.URL       // http, patroni
 	Status   []int          // http; empty: any 2xx
 	Body     *regexp.Regexp // http
+	BodyMD5  string         // http: in lower-case hex
 	Host     string         // http: the Host header and TLS server name
 	CAFile   string         // http
 	Insecure bool           // http, grpc

@@ -2,11 +2,16 @@ package health
 
 import (
 	"bufio"
+	"bytes"
 	"cmp"
 	"context"
+	"crypto/md5"
 	"crypto/tls"
+	"encoding/hex"
 	"fmt"
+	"hash"
 	"io"
+	"math"
 	"net"
 	"net/http"
 	"slices"
@@ -76,7 +81,8 @@ func hostOnly(hostPort string) string {
 }
 
 // readResponse returns a status of 0 if there was none, and else as much of the body as it got.
-func readResponse(conn io.Reader) (status int, body []byte, err error) {
+// If there is a sum, the body goes through that to its end, however long.
+func readResponse(conn io.Reader, sum hash.Hash) (status int, body []byte, err error) {
 	limited := &io.LimitedReader{R: conn, N: maxHeader}
 	response, err := finalResponse(bufio.NewReader(limited)) //nolint:bodyclose // see below
 	if err != nil && limited.N == 0 {
@@ -89,15 +95,27 @@ func readResponse(conn io.Reader) (status int, body []byte, err error) {
 	// it to the end; closing the connection frees it.
 	limited.N = 8 * maxBody // room for the framing of small chunks
 	body, err = io.ReadAll(io.LimitReader(response.Body, maxBody))
+	if sum != nil && err == nil {
+		limited.N = math.MaxInt64 // the check's timeout ends it
+		_, err = io.Copy(sum, io.MultiReader(bytes.NewReader(body), response.Body))
+	}
 	return response.StatusCode, body, err
 }
 
 func judgeResponse(check *config.Check, conn io.Reader) error {
-	switch code, body, err := readResponse(conn); {
+	var sum hash.Hash
+	if check.BodyMD5 != "" {
+		sum = md5.New()
+	}
+	switch code, body, err := readResponse(conn, sum); {
 	case code == 0:
 		return err
 	case len(check.Status) == 0 && code/100 != 2, len(check.Status) > 0 && !slices.Contains(check.Status, code):
 		return answerError(fmt.Sprintf("status %d", code))
+	case sum != nil && err != nil:
+		return err
+	case sum != nil && hex.EncodeToString(sum.Sum(nil)) != check.BodyMD5:
+		return fmt.Errorf("the body's MD5 is %x, not %s", sum.Sum(nil), check.BodyMD5)
 	case check.Body == nil || check.Body.Match(body):
 		return nil
 	case err != nil:

@@ -28,6 +28,8 @@ func site(w http.ResponseWriter, r *http.Request) {
 		w.WriteHeader(http.StatusEarlyHints)
 	case "/header":
 		w.Header().Set("Big", strings.Repeat("x", 2*maxHeader))
+	case "/big":
+		_, _ = w.Write(make([]byte, 3<<20))
 	case "/endless":
 		for err := error(nil); err == nil; {
 			_, err = w.Write(make([]byte, 4096))
@@ -66,6 +68,11 @@ func TestHTTP(t *testing.T) {
 		{"http:///", config.Check{Body: body(`^127.0.0.1:\d+ /$`)}, ""},
 		{"http:///", config.Check{Body: body("ready")}, `the body does not match "ready"`},
 		{"http:///endless", config.Check{Body: body("ready")}, "first 256 KiB do not match"},
+		{"http:///", config.Check{Host: "h", BodyMD5: "167922dad46d3fbe1281ab8d622e1292"}, ""},
+		{"http:///", config.Check{Host: "h", BodyMD5: "167922dad46d3fbe1281ab8d622e1292", Body: body("ready")}, "does not match"},
+		{"http:///big", config.Check{BodyMD5: "d1dd210d6b1312cb342b56d02bd5e651"}, ""},
+		{"http:///big", config.Check{BodyMD5: "167922dad46d3fbe1281ab8d622e1292"}, "MD5 is d1dd210d6b1312cb342b56d02bd5e651"},
+		{"http:///endless", config.Check{BodyMD5: "167922dad46d3fbe1281ab8d622e1292", Timeout: brief}, "no answer in 50ms"},
 		{"http:///hang", config.Check{Timeout: brief}, "no answer in 50ms"},
 	} {
 		t.Run(c.url, func(t *testing.T) { expect(t, httpCheck(t, c.url, c.check), addrOf(server.Listener.Addr()), c.want) })

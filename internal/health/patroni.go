@@ -36,7 +36,7 @@ func (p patroni) ask(ctx context.Context) (a patroniAnswer, local bool, err erro
 	err = get(ctx, p.check, p.target, p.roots, func(conn net.Conn) error {
 		here, there := conn.LocalAddr().(*net.TCPAddr).IP, conn.RemoteAddr().(*net.TCPAddr).IP
 		local = there.IsLoopback() || there.Equal(here)
-		status, body, err := readResponse(conn)
+		status, body, err := readResponse(conn, nil)
 		if err == nil || errors.Is(err, io.ErrUnexpectedEOF) && len(body) > 0 { // TLS that ends without notice
 			a, err = parsePatroni(status, body)
 		}

@@ -162,6 +162,13 @@ func (k checker) http(url *statement) string {
 	if codes := k.statusCodes(url.all("status_code")); codes != "" {
 		options += ", status = " + codes
 	}
+	if s := k.first(url, "digest"); s != nil {
+		if sum, err := hex.DecodeString(k.text(s)); err == nil && len(sum) == 16 {
+			options += fmt.Sprintf(`, body_md5 = "%x"`, sum)
+		} else {
+			k.notes.note(s.place, "digest is ignored, as in keepalived: it is not 32 hexadecimal digits")
+		}
+	}
 	if s := url.last("regex"); s != nil {
 		pattern := unescaped(k.text(s))
 		if strings.Count(s.arg(0), `\`) != 2*strings.Count(pattern, `\`) {

@@ -79,7 +79,6 @@ var gaps = []gap{
 	lost(`(startup|shutdown)_script`, "run it from ExecStartPre= or ExecStopPost= in a drop-in for vipd's unit"),
 	lost(`notify_(up|down)|quorum_(up|down)`, `services have no hooks; use a [template], or require = ["service.NAME"]`),
 	lost(`inhibit_on_failure|sorry_server_inhibit`, "vipd stops sending to a failed server at once, open connections included"),
-	lost(`digest`, "the body is no longer compared; set body to a regular expression"),
 	lost(`misc_dynamic`, "any exit status but 0 fails the check, and weights stay as configured"),
 	lost(`net_namespace\w*`, "start vipd inside that namespace"),
 	lost(`lvs_timeouts`, "set them with ipvsadm --set"),
