@@ -56,6 +56,7 @@ type Agent struct {
 	farm       *service.Farm
 	announcers map[config.Method]announce.Announcer
 	hooks      *notify.Hooks
+	farmHooks  *notify.ServerHooks
 	templates  *notify.Templates
 
 	configureFence func(failover time.Duration, links fence.Links)

@@ -158,7 +158,7 @@ func (a *Agent) run(ctx context.Context, last *checkpoint, signals Signals, serv
 
 	etcd := newRunGroup(failed).start(a.store.Run)
 	kernel := newRunGroup(failed).start(a.addresses.Run, a.links.Run, a.routing.Run, a.relays.Run)
-	a.network.start(a.farm.Run, a.checks.Run, a.registry.Run, a.sources.Run, a.templates.Run, a.prober.Run, a.reacher.Run, a.referees.Run)
+	a.network.start(a.farm.Run, a.farmHooks.Run, a.checks.Run, a.registry.Run, a.sources.Run, a.templates.Run, a.prober.Run, a.reacher.Run, a.referees.Run)
 	for _, announcer := range a.announcers {
 		a.network.start(announcer.Run)
 	}

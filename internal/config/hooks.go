@@ -1,6 +1,11 @@
 package config
 
-// Hook is one of a VIP's commands. Its value is the key in the file.
+import (
+	"net/netip"
+	"strconv"
+)
+
+// Hook is one of a VIP's or a service's commands. Its value is the key in the file.
 type Hook string
 
 // The hooks.
@@ -11,9 +16,11 @@ const (
 	OnStandby      Hook = "on_standby"
 	OnFault        Hook = "on_fault"
 	OnStop         Hook = "on_stop"
+	OnServerUp     Hook = "on_server_up"
+	OnServerDown   Hook = "on_server_down"
 )
 
-// Hooks lists them all.
+// Hooks lists a VIP's.
 var Hooks = []Hook{BeforeAnnounce, OnAcquire, OnRelease, OnStandby, OnFault, OnStop}
 
 // Hook returns the VIP's command for a hook, which is empty if it has none.
@@ -33,6 +40,23 @@ func (vip *VIP) Hook(h Hook) Command {
 		return vip.OnStop
 	}
 	return nil
+}
+
+// Hook returns the service's command for OnServerUp or OnServerDown, which is empty if it has none.
+func (s *Service) Hook(h Hook) Command {
+	if h == OnServerUp {
+		return s.OnServerUp
+	}
+	return s.OnServerDown
+}
+
+// ServerEnv returns the variables that name a real server to a check or a hook.
+func ServerEnv(server netip.AddrPort) []string {
+	return []string{
+		"VIPD_SERVER=" + server.String(),
+		"VIPD_SERVER_HOST=" + server.Addr().String(),
+		"VIPD_SERVER_PORT=" + strconv.Itoa(int(server.Port())),
+	}
 }
 
 // finishHooksOnly completes a VIP that has hooks and no source of addresses.

@@ -48,6 +48,12 @@ var serviceKind = tableOf([]key[Service]{
 		"Makes every live, undrained node a server too, on this port."),
 	field("labels", mapOf(labelKind, trim, validLabel).called("table of text"), func(s *Service) *map[string]string { return &s.Labels },
 		"Free values for templates."),
+	field("on_server_up", commandKind, func(s *Service) *Command { return &s.OnServerUp },
+		"A hook run on every node when a server first passes its checks, and when it recovers.").with(runsProgram | private),
+	field("on_server_down", commandKind, func(s *Service) *Command { return &s.OnServerDown },
+		"A hook run on every node when a server fails a check, or is removed while up.").with(runsProgram | private),
+	field("hook_timeout", timeoutKind, func(s *Service) *time.Duration { return &s.HookTimeout },
+		"How long a hook may run.").or("10s").with(addedLater),
 }, finishService)
 
 // Schedulers are those that Linux has.

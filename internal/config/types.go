@@ -255,6 +255,10 @@ type Service struct {
 	MinHealthy int
 	NodePort   uint16
 	Labels     map[string]string
+
+	OnServerUp   Command
+	OnServerDown Command
+	HookTimeout  time.Duration
 }
 
 // Server is a real server.

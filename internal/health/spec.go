@@ -53,9 +53,5 @@ func (s Spec) env() []string {
 	if !s.Server.IsValid() {
 		return []string{"VIPD_NODE=" + s.Node}
 	}
-	return []string{
-		"VIPD_SERVER=" + s.Server.String(),
-		"VIPD_SERVER_HOST=" + s.Server.Addr().String(),
-		"VIPD_SERVER_PORT=" + strconv.Itoa(int(s.Server.Port())),
-	}
+	return config.ServerEnv(s.Server)
 }

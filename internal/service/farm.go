@@ -26,6 +26,8 @@ type Options struct {
 	// Changed is called when Unfit, Ready, Services or Warnings may answer
 	// differently. It must not block.
 	Changed func()
+	// Decided, if set, is given Services after each decision. It must not block.
+	Decided func([]Service)
 	// WatchKey serves etcd_key checks.
 	WatchKey health.WatchKey
 }
@@ -156,6 +158,9 @@ func (f *Farm) decide(in Input, isNew bool) {
 	f.view.Set(v)
 	logChanges(f.opts.Log, old, v, isNew)
 	f.opts.Changed()
+	if f.opts.Decided != nil {
+		f.opts.Decided(v.services)
+	}
 }
 
 // verdicts reads every check at once. Asking for each would queue for the

@@ -3,6 +3,7 @@ package e2e
 import (
 	"errors"
 	"fmt"
+	"os"
 	"strings"
 	"testing"
 
@@ -115,6 +116,43 @@ func TestRunTimeServersAreSeenByAllAndGateTheVIP(t *testing.T) {
 	everyNodeHas("192.0.2.11:80 lease weight=1 drained=false")
 	c.Etcd.MustCtl("lease", "revoke", lease)
 	everyNodeHas("")
+}
+
+func TestHooksFollowARunTimeServer(t *testing.T) {
+	t.Parallel()
+	c := lab.NewCluster(t, lab.ClusterOptions{Nodes: 1, EtcdKeys: `ttl = "2s"`})
+	n := c.Nodes[0]
+	n.Configure(c.TOML(fmt.Sprintf(`
+		[service.web]
+		address = "192.0.2.100"
+		port = 80
+		balancer = "none"
+		check = { file = %q, interval = "100ms", fall = 20 }
+		on_server_up = %[2]s
+		on_server_down = %[2]s`, n.Path("up"),
+		`["sh", "-c", "echo $VIPD_HOOK $VIPD_REASON $VIPD_NODE $VIPD_SERVICE $VIPD_SERVER >>`+n.Path("calls")+`; test $VIPD_REASON != removed"]`)))
+	c.Up()
+	var want string
+	hears := func(call string) {
+		t.Helper()
+		want += call + " lb1 web 192.0.2.11:80\n"
+		lab.Eventually(t, call, func() error {
+			if got, _ := os.ReadFile(n.Path("calls")); string(got) != want {
+				return errors.New(string(got))
+			}
+			return nil
+		})
+	}
+	const key = "/vipd/default/server/web/192.0.2.11"
+	c.Etcd.MustCtl("put", key, `{"v": 1, "on_server_down": ["false"]}`) // a record cannot name a program
+	hears("on_server_down started")
+	n.WriteFile("up", "")
+	hears("on_server_up check-passing")
+	c.Etcd.MustCtl("del", key)
+	hears("on_server_down removed")
+	if w := n.WaitWarning(diag.HookFailed); !strings.Contains(w.Message, "on_server_down of service web failed: for 192.0.2.11:80") {
+		t.Errorf("the warning: %+v", w)
+	}
 }
 
 func TestALoneNodeIsItsOwnServerOnceItHasAnAddress(t *testing.T) {

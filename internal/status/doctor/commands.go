@@ -41,6 +41,11 @@ func findCommands(cfg *config.Config) []command {
 		add(key+".exec.assign", v.Exec.Assign, true)
 		add(key+".exec.verify", v.Exec.Verify, false)
 	}
+	for _, name := range sortedKeys(cfg.Services) {
+		for _, hook := range []config.Hook{config.OnServerUp, config.OnServerDown} {
+			add("service."+name+"."+string(hook), cfg.Services[name].Hook(hook), true)
+		}
+	}
 	for key, check := range cfg.AllChecks() {
 		add(key+".exec", check.Exec, false)
 	}
