@@ -84,7 +84,7 @@ func newPair(t *testing.T, pat pattern, program string) *pair {
 		n.WriteFile("keepalived.conf", conventions+strings.ReplaceAll(p.conf, "SERVICE", p.serviceName()))
 	}
 	if strings.Contains(p.conf, "smtp_server") {
-		p.takeMail()
+		p.TakeMail(p.gateway)
 	}
 	if program == "vipd" {
 		p.ImportKeepalived(p.Nodes...)

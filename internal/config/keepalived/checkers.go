@@ -17,6 +17,8 @@ import (
 	"github.com/vipd-project/vipd/internal/config"
 )
 
+var checkerKeywords = []string{"TCP_CHECK", "HTTP_GET", "SSL_GET", "SMTP_CHECK", "DNS_CHECK", "UDP_CHECK", "MISC_CHECK", "PING_CHECK"}
+
 // convertChecks gives a service the checks that all its real servers have:
 // keepalived has checks for each server, and vipd for each service.
 func (c *converter) convertChecks(t *table, vs *statement, reals []server, f *front, method forwarding, protocol string) {
@@ -24,13 +26,10 @@ func (c *converter) convertChecks(t *table, vs *statement, reals []server, f *fr
 	servers := map[string]int{} // that have each check
 	for _, s := range reals {
 		own := map[string]bool{}
-		for _, st := range s.all("TCP_CHECK", "HTTP_GET", "SSL_GET", "SMTP_CHECK", "DNS_CHECK", "UDP_CHECK", "MISC_CHECK", "PING_CHECK") {
-			c.checksServers = true
+		for _, st := range s.all(checkerKeywords...) {
 			k := checker{converter: c, st: st, server: s, vs: vs, usualPort: s.port}
 			if s.port == 0 || method.keepsPort() {
-				if k.usualPort = 0; len(f.ports) == 1 {
-					k.usualPort = int(f.ports[0])
-				}
+				k.usualPort = int(f.onlyPort())
 			}
 			for _, keys := range k.convert() {
 				if text := "{ " + keys + " }"; !own[text] {
@@ -248,10 +247,5 @@ func (k checker) script() []string {
 	if !slices.Contains(args, k.server.arg(0)) {
 		return args
 	}
-	for i, arg := range args {
-		if args[i] = shellQuote(arg); arg == k.server.arg(0) {
-			args[i] = `"$VIPD_SERVER_HOST"`
-		}
-	}
-	return []string{"sh", "-c", "exec " + strings.Join(args, " ")}
+	return []string{"sh", "-c", "exec " + k.server.shellLine(args)}
 }

@@ -195,9 +195,11 @@ var conversions = []struct {
 	{mail + "global_defs {\nsmtp_alert\nno_email_faults\n}\n" + instance(), []string{"V - Entering MASTER state", "!on_fault"}},
 	{mail + "global_defs { smtp_alert }\n" + instance("smtp_alert off"), []string{"!curl"}},
 	{mail + "global_defs { router_id $(x) }\n" + instance("smtp_alert"), []string{" '$(x)' "}},
-	{mail + "global_defs { smtp_alert_checker off }\n" + checked("TCP_CHECK"), []string{"!mails"}},
-	{mail + "global_defs { smtp_alert off }\n" + checked("smtp_alert\nTCP_CHECK"), []string{"a:2: FILL IN: keepalived mails when"}},
-	{mail + checked("TCP_CHECK"), []string{"a:2: FILL IN: keepalived mails"}},
+	{mail + "global_defs { smtp_alert_checker off }\n" + checked("TCP_CHECK"), []string{"!curl"}},
+	{mail + "global_defs { smtp_alert off }\n" + checked("smtp_alert\nTCP_CHECK"), []string{"on_server_down", "of virtual server [192.0.2.100]:tcp:80 - DOWN", noLoss}},
+	{mail + checked("TCP_CHECK"), []string{"on_server_up", "TCP CHECK succeed", noLoss}},
+	{mail + virtual(realServer), []string{"!curl"}},
+	{mail + virtual("smtp_alert", realServer), []string{"a:11: FILL IN: keepalived mails when a virtual server"}},
 	{mail + instance("nopreempt"), []string{"!# a:"}},
 	{instance("nopreempt", "smtp_alert"), []string{"!# a:"}},
 	{instance("lvs_sync_daemon_interface eth1", "virtual_router_id 7"), []string{`sync = { interface = "eth1", id = 7 }`}},
@@ -229,6 +231,19 @@ var conversions = []struct {
 	{checked("UDP_CHECK {\npayload 4142 a\nrequire_reply\n}"), []string{`udp = ":", send = "AB\U0000000A", expect = ""`}},
 	{checked("DNS_CHECK { name example.org }"), []string{`dns = ":", query = "example.org"`}},
 	{checked("PING_CHECK {\n}"), []string{"{ ping = true, interval", "!# a:"}},
+	// Real servers' scripts.
+	{virtual(realServer+` { notify_down "x 198.51.100.1" }`, `real_server 198.51.100.2 { notify_down "x 198.51.100.2" }`), []string{
+		`on_server_down = ["sh", "-c", "x \"$VIPD_SERVER_HOST\""]`, `hook_timeout = "5m"`, "!on_server_up", noLoss,
+	}},
+	{virtual("lb_kind DR", realServer+" 81 { notify_down x }", "sorry_server 198.51.100.2"), []string{`"case $VIPD_SERVER in 198.51.100.1:80) x;; esac"`}},
+	{checked("notify_up x\nTCP_CHECK"), []string{`= started ] || x"]`}},
+	{checked("notify_up x\nTCP_CHECK { alpha }"), []string{`on_server_up = ["sh", "-c", "x"]`}},
+	{"global_defs { rs_init_notifies }\n" + checked("notify_up x"), []string{`on_server_up = ["sh", "-c", "x"]`}},
+	{virtual("omega", "ha_suspend", "quorum_up x", realServer+" { notify_down x }"), []string{"a:7: FILL IN: omega", "a:8: FILL IN: ha_suspend", "a:9: FILL IN: quorum_up"}},
+	{virtual("omega", "ha_suspend", realServer), []string{"!# a:"}},
+	{"virtual_server_group g { 192.0.2.8/31 80 }\nvirtual_server group g { " + realServer + " { notify_down x } }", []string{
+		"hook_timeout = \"5m\"\n\n[service.192-0-2-9", "!hook_timeout = \"5m\"\n\n#",
+	}},
 	// Syntax.
 	{instance("interface eth1;", "virtual_router_id 7;"), []string{"a:4: FILL IN: keepalived takes the semicolon", "a:5: FILL IN"}},
 	{"vrrp_instance V{\nvirtual_ipaddress{\n192.0.2.1}}\n}", []string{`["192.0.2.1"]`, "!a:2: note", "a:4: note: this } closes nothing"}},
@@ -246,6 +261,16 @@ func TestConversions(t *testing.T) {
 			expect(t, result, err, c.wants...)
 		})
 	}
+}
+
+func TestEachNodeKeepsItsServersScripts(t *testing.T) {
+	result, err := importTexts(checked("notify_down x"), checked("notify_down y\nnotify_up z"))
+	expect(t, result, err, "case $VIPD_NODE in a) x;; b) y;; esac", "case $VIPD_NODE in a) ;; b) [", noLoss)
+}
+
+func TestServersScriptsThatOutgrowACommand(t *testing.T) {
+	result, err := importTexts(virtual("~SEQ(N, 200) " + realServer + " ${N} { notify_down " + strings.Repeat("x", 1000) + "${N} }"))
+	expect(t, result, err, "FILL IN: on_server_down is left out", "!on_server_down =")
 }
 
 func TestFilesAsSaved(t *testing.T) {

@@ -20,6 +20,14 @@ type front struct {
 	fwmark string
 }
 
+// onlyPort returns zero unless there is just one.
+func (f *front) onlyPort() uint16 {
+	if len(f.ports) != 1 {
+		return 0
+	}
+	return f.ports[0]
+}
+
 var errTooManyListeners = fmt.Errorf("the virtual servers have more than %d addresses and ports, the limit", config.MaxAddresses)
 
 // fronts returns what a virtual server listens on, in as few services as it takes.

@@ -74,6 +74,7 @@ func (c *converter) convertService(vs *statement, f *front) {
 	if t == nil {
 		return
 	}
+	first := vs.whole // of a group's services, which share the servers and so their hooks
 	vs.whole = false
 	c.belong(t, vs)
 	at := placeOf(vs.last("lvs_method", "lb_kind"), vs.place)
@@ -102,6 +103,10 @@ func (c *converter) convertService(vs *statement, f *front) {
 	c.convertQuorum(vs, t, reals, len(reals) < len(servers))
 	c.convertChecks(t, vs, reals, f, method, protocol)
 	t.setList("servers", items)
+	if first {
+		c.readServerHooks(t, vs, servers, f, method, protocol)
+		c.noteQuorumMail(vs)
+	}
 }
 
 // newService starts the table of a service with where it listens, or returns nil.

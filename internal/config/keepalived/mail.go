@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"net"
 	"net/url"
-	"slices"
 	"strings"
 	"time"
 )
@@ -23,12 +22,19 @@ func (c *converter) mailServer() *statement {
 
 // mailAbout returns the call that sends keepalived's mail when an instance or a group enters a state, if it has one.
 func (c *converter) mailAbout(block *statement, state string) (call, bool) {
-	server := c.mailServer()
 	asked := cmp.Or(block.last("smtp_alert"), c.globals.last("smtp_alert_vrrp"), c.globals.last("smtp_alert"))
 	// At a stop keepalived connects to the server, and exits before it has sent anything.
-	if server == nil || !isOn(asked) || state == "STOP" || state == "FAULT" && c.globals.last("no_email_faults") != nil {
+	if c.mailServer() == nil || !isOn(asked) || state == "STOP" || state == "FAULT" && c.globals.last("no_email_faults") != nil {
 		return call{}, false
 	}
+	subject, body := mailText(block, state)
+	// In the background, since a dead mail server must not hold up the next hook.
+	return call{place: asked.place, line: "(" + c.mailLine(shellQuote(subject), body) + " 2>&1 | logger -t vipd &) >/dev/null 2>&1"}, true
+}
+
+// mailLine returns the line for sh that sends one mail. The subject is a word in sh's syntax.
+func (c *converter) mailLine(subject, body string) string {
+	server := c.mailServer()
 	c.notes.note(server.place, "the hooks send this mail with curl, which each node must have")
 	setting := func(fallback string, keywords ...string) string {
 		if value := c.globals.last(keywords...).arg(0); value != "" {
@@ -49,13 +55,10 @@ func (c *converter) mailAbout(block *statement, state string) (call, bool) {
 			recipients.WriteString(" --mail-rcpt " + shellQuote(address))
 		}
 	}
-	subject, body := mailText(block, state)
 	limit := c.wholeSeconds(c.globals.last("smtp_connect_timeout"), 30*time.Second)
-	line := fmt.Sprintf(`printf 'Date: %%s\r\nFrom: %%s\r\nSubject: [%%s] %%s\r\nTo: %%s\r\n\r\n=> %%s <=\r\n' "$(date -R)" %[1]s %s %s | curl -gsS -m %d -T - %s%s --mail-from %[1]s%[7]s`,
-		from, setting(ownName, "router_id", "lvs_id"), shellLine([]string{subject, strings.Join(to, ", "), body}), limit/time.Second,
+	return fmt.Sprintf(`printf 'Date: %%s\r\nFrom: %%s\r\nSubject: [%%s] %%s\r\nTo: %%s\r\n\r\n=> %%s <=\r\n' "$(date -R)" %[1]s %s %s | curl -gsS -m %d -T - %s%s --mail-from %[1]s%[7]s`,
+		from, setting(ownName, "router_id", "lvs_id"), subject+" "+shellLine([]string{strings.Join(to, ", "), body}), limit/time.Second,
 		shellQuote("smtp://"+net.JoinHostPort(server.arg(0), cmp.Or(server.arg(1), "25"))+"/"), helo, recipients.String())
-	// In the background, since a dead mail server must not hold up the next hook.
-	return call{place: asked.place, line: "(" + line + " 2>&1 | logger -t vipd &) >/dev/null 2>&1"}, true
 }
 
 // mailText returns the subject and body that keepalived uses, on which mail filters may depend.
@@ -70,20 +73,47 @@ func mailText(block *statement, state string) (subject, body string) {
 	return "VRRP Instance " + subject, "VRRP Instance is no longer owning VRRP VIPs"
 }
 
-// noteServerMail reports the mail about virtual servers, which keepalived sends if asked, and about real ones, unless asked not to.
-func (c *converter) noteServerMail() {
-	server := c.mailServer()
-	if server == nil {
-		return
+// mailAboutServer returns the line that sends keepalived's mail when a real server is UP or DOWN. That is on unless turned off.
+func (c *converter) mailAboutServer(vs *statement, s server, protocol, state string) string {
+	checkers := s.all(checkerKeywords...)
+	if asked := c.checkerAlert(s.statement); c.mailServer() == nil || len(checkers) == 0 || asked != nil && !isOn(asked) {
+		return ""
 	}
-	usual := cmp.Or(c.globals.last("smtp_alert_checker"), c.globals.last("smtp_alert"))
-	mailed := func(real *statement) bool {
-		asked := cmp.Or(real.last("smtp_alert"), usual)
-		return c.checksServers && (asked == nil || isOn(asked))
+	if len(checkers) > 1 {
+		c.notes.note(vs.place, "a server with several checks gets one mail when its state changes, in the words of the first")
 	}
-	for _, vs := range c.root.all("virtual_server") {
-		if isOn(cmp.Or(vs.last("smtp_alert"), usual)) || slices.ContainsFunc(vs.all("real_server"), mailed) {
-			c.notes.lose(server.place, "keepalived mails when a real server fails, and vipd does not; alert on vipd's Prometheus metrics")
-		}
+	protocol = cmp.Or(protocol, "none")
+	virtual := fmt.Sprintf("[%s]:%s:%s", vs.arg(0), protocol, vs.arg(1))
+	switch vs.arg(0) {
+	case "group":
+		virtual = fmt.Sprintf("[%s]:%s", vs.arg(1), cmp.Or(vs.arg(2), "0"))
+	case "fwmark":
+		virtual = "FWM " + vs.arg(1)
+	}
+	subject := `"Realserver [$VIPD_SERVER_HOST]:"` + shellQuote(protocol) + `":$VIPD_SERVER_PORT"` + shellQuote(" of virtual server "+virtual+" - "+state)
+	return c.mailLine(subject, checkerMailText(checkers[0].keyword(), state))
+}
+
+// checkerMailText returns the body that keepalived uses, less the cause that it adds to some failures.
+func checkerMailText(keyword, state string) string {
+	name := map[string]string{
+		"TCP_CHECK": "TCP CHECK", "UDP_CHECK": "UDP CHECK", "PING_CHECK": "ICMP CHECK", "MISC_CHECK": "MISC CHECK", "DNS_CHECK": "DNS_CHECK:",
+	}[keyword]
+	verb := "succeed"
+	if state == "DOWN" {
+		verb = "failed"
+	}
+	return cmp.Or(name, "CHECK") + " " + verb + " on service"
+}
+
+// checkerAlert returns the smtp_alert that holds for a real or a virtual server.
+func (c *converter) checkerAlert(block *statement) *statement {
+	return cmp.Or(block.last("smtp_alert"), c.globals.last("smtp_alert_checker"), c.globals.last("smtp_alert"))
+}
+
+// noteQuorumMail reports the mail about a virtual server itself, which keepalived sends if asked.
+func (c *converter) noteQuorumMail(vs *statement) {
+	if asked := c.checkerAlert(vs); c.mailServer() != nil && isOn(asked) {
+		c.notes.lose(asked.place, "keepalived mails when a virtual server gains or loses its quorum, and vipd only about each real server; alert on vipd's Prometheus metrics")
 	}
 }

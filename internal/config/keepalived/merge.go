@@ -9,22 +9,31 @@ import (
 	"github.com/vipd-project/vipd/internal/config"
 )
 
+// A nodeTable is a table as one node's file has it.
+type nodeTable struct {
+	node string
+	*table
+}
+
 // merge makes one document of all nodes' tables. Where they disagree, the first node's stands.
 func merge(nodes []*node, found notes) *document {
 	joinCommands(nodes)
 	doc := &document{}
-	first := map[string]*table{}
-	count := map[string]int{}
+	copies := map[string][]nodeTable{}
 	for _, n := range nodes {
 		for _, t := range n.tables {
-			if count[t.path()]++; first[t.path()] == nil {
-				first[t.path()], doc.tables = t, append(doc.tables, t)
-			} else {
-				reconcile(first[t.path()], t, n.name, found)
+			if copies[t.path()] == nil {
+				doc.tables = append(doc.tables, t)
 			}
+			copies[t.path()] = append(copies[t.path()], nodeTable{n.name, t})
 		}
 	}
 	for _, t := range doc.tables {
+		all := copies[t.path()]
+		for _, other := range all[1:] {
+			reconcile(t, other.table, other.node, found)
+		}
+		writeServerHooks(t, all, found)
 		switch {
 		case t.section == "vip":
 			ranked := rank(nodes, t.name)
@@ -36,7 +45,7 @@ func merge(nodes []*node, found notes) *document {
 			if t.dropped = t.get("addresses") == nil && t.get("hook_timeout") == nil && t.get("routes") == nil && t.get("rules") == nil; t.dropped {
 				found.note(t.place, "[%s] is left out: it has no address and no script, and so does nothing", t.path())
 			}
-		case t.section != "check" && count[t.path()] < len(nodes):
+		case t.section != "check" && len(all) < len(nodes):
 			found.lose(t.place, "not every node has this, but every node will have [%s]; move it to conf.d to keep it apart", t.path())
 		}
 	}

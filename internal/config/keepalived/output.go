@@ -25,8 +25,9 @@ type table struct {
 	comment       string
 	entries       []*entry
 	dropped       bool
-	command       []string // of an exec check
-	namesNodes    bool     // its keys go by the nodes' names
+	command       []string               // of an exec check
+	hooks         map[config.Hook]string // of a service, as lines for sh
+	namesNodes    bool                   // its keys go by the nodes' names
 }
 
 type entry struct {

@@ -77,7 +77,7 @@ var gaps = []gap{
 	lost(`enable_(snmp\w*|traps|dbus)`, "use vipd's Prometheus metrics or vipctl status --json"),
 	lost(`(vrrp_|lvs_)?notify_(fifo\w*|priority_changes|deleted)`, "use the VIP's hooks, or vipctl status --watch"),
 	lost(`(startup|shutdown)_script`, "run it from ExecStartPre= or ExecStopPost= in a drop-in for vipd's unit"),
-	lost(`notify_(up|down)|quorum_(up|down)`, `services have no hooks; use a [template], or require = ["service.NAME"]`),
+	lost(`quorum_(up|down)`, `only a service's servers have hooks; use a [template], or require = ["service.NAME"]`),
 	lost(`inhibit_on_failure|sorry_server_inhibit`, "vipd stops sending to a failed server at once, open connections included"),
 	lost(`misc_dynamic`, "any exit status but 0 fails the check, and weights stay as configured"),
 	lost(`net_namespace\w*`, "start vipd inside that namespace"),

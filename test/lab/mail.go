@@ -1,4 +1,4 @@
-package e2e
+package lab
 
 import (
 	"fmt"
@@ -10,11 +10,11 @@ import (
 	"strings"
 )
 
-// takeMail runs a mail server on the gateway. Each message counts as a call on the node that sent it,
+// TakeMail runs a mail server on a host's port 2525. Each message is a line in the file "calls" of the node that sent it,
 // with HOST for the machine's own name.
-func (p *pair) takeMail() {
-	name := strings.TrimSpace(p.Client.Run("hostname", "-f"))
-	listener := p.gateway.Listen(":2525")
+func (c *Cluster) TakeMail(server *Host) {
+	name := strings.TrimSpace(c.Client.Run("hostname", "-f"))
+	listener := server.Listen(":2525")
 	go func() {
 		for {
 			conn, err := listener.Accept()
@@ -22,7 +22,7 @@ func (p *pair) takeMail() {
 				return
 			}
 			go receiveMail(conn, func(summary string) {
-				for _, n := range p.Nodes {
+				for _, n := range c.Nodes {
 					if strings.HasPrefix(conn.RemoteAddr().String(), n.IP4().String()+":") {
 						appendLine(n.Path("calls"), strings.ReplaceAll(summary, name, "HOST"))
 					}
