@@ -141,7 +141,8 @@ func TestEveryKey(t *testing.T) {
 			"https": {
 				Name: "https", VIP: "web", Ports: []uint16{443, 8443}, Protocol: TCP, Scheduler: "mh", SchedulerFlags: []string{"mh-port"},
 				Forward: FullNAT, Persistence: 5 * time.Minute, DrainTimeout: time.Minute, MinHealthy: 2, NodePort: 6443,
-				Checks: []*Check{usual(Check{Name: "https", Kind: CheckHTTP, URL: &url.URL{Scheme: "https", Host: ":8443", Path: "/healthz"}, Insecure: true})},
+				OnServerUp: Command{"up"}, OnServerDown: Command{"down"}, HookTimeout: time.Minute,
+				Checks: []*Check{usual(Check{Name: "https", Kind: CheckHTTP, URL: &url.URL{Scheme: "https", Host: ":8443", Path: "/healthz"}, Insecure: true, BodyMD5: "0123456789abcdef0123456789abcdef"})},
 				Servers: []Server{
 					{Address: ipPort("198.51.100.11:8443"), Weight: 1},
 					{Address: ipPort("198.51.100.12:0"), MaxConnections: 10},
@@ -150,10 +151,10 @@ func TestEveryKey(t *testing.T) {
 			},
 			"marked": {
 				Name: "marked", Address: ip("203.0.113.80"), FWMark: 7, Protocol: TCP, Scheduler: "wlc",
-				Forward: Tunnel, TunnelType: TunnelGUE, TunnelPort: 6080, DrainTimeout: 30 * s, MinHealthy: 1,
+				Forward: Tunnel, TunnelType: TunnelGUE, TunnelPort: 6080, DrainTimeout: 30 * s, MinHealthy: 1, HookTimeout: 10 * s,
 			},
 			"proxied": {
-				Name: "proxied", VIP: "web", Ports: []uint16{53}, Protocol: UDP, NoBalancer: true, Scheduler: "wlc", DrainTimeout: 30 * s, MinHealthy: 1,
+				Name: "proxied", VIP: "web", Ports: []uint16{53}, Protocol: UDP, NoBalancer: true, Scheduler: "wlc", DrainTimeout: 30 * s, MinHealthy: 1, HookTimeout: 10 * s,
 				Checks: []*Check{usual(Check{Name: "proxied", Kind: CheckTCP}), usual(Check{Name: "proxied", Kind: CheckExec, Exec: Command{"probe"}})},
 				Labels: map[string]string{"Mode": "tcp"},
 			},
