@@ -13,7 +13,7 @@ import (
 // TakeMail runs a mail server on a host's port 2525. Each message is a line in the file "calls" of the node that sent it,
 // with HOST for the machine's own name.
 func (c *Cluster) TakeMail(server *Host) {
-	name := strings.TrimSpace(c.Client.Run("hostname", "-f"))
+	name := strings.TrimSpace(c.Client.Run("sh", "-c", "hostname -f || uname -n"))
 	listener := server.Listen(":2525")
 	go func() {
 		for {

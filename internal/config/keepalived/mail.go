@@ -9,8 +9,8 @@ import (
 	"time"
 )
 
-// ownName is how a shell finds the name that keepalived gives its host.
-const ownName = `"$(hostname -f)"`
+// ownName is how a shell finds the name that keepalived gives its host. Without a fallback, a name that does not resolve would leave the sender as "root@".
+const ownName = `"$(hostname -f 2>/dev/null || uname -n)"`
 
 // mailServer returns smtp_server, or nil if keepalived sends no mail.
 func (c *converter) mailServer() *statement {
