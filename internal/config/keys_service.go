@@ -81,6 +81,8 @@ var (
 			"Used only while fewer than `min_healthy` others are up.").or(false),
 		field("max_connections", integer[uint32](0, math.MaxInt32), func(s *Server) *uint32 { return &s.MaxConnections },
 			"A server with this many gets no more. 0 is no limit.").or(0),
+		field("node", nameKind, func(s *Server) *string { return &s.Node },
+			"Only this node checks and uses the server. List it again for each other node that should.").unset("every node"),
 	}, func(v *value, _ *Server) { v.need("address") })))
 
 	checkListKind    = listOf("table, list of tables, or false", serverCheckKind, false)
@@ -178,16 +180,17 @@ func checkServers(v *value, s *Service) {
 		v.refuse("node_port", "%q forwarding cannot change the port, so node_port must be the service's only port", s.Forward)
 	}
 	checkLacksPort := slices.ContainsFunc(s.Checks, func(c *Check) bool { return c.Kind.HasTarget() && c.Target.Port == 0 })
-	seen := make(map[netip.AddrPort]bool, len(s.Servers))
+	seen := make(map[netip.AddrPort][]string, len(s.Servers)) // with the nodes
 	for item, server := range each[Server](v, "servers") {
 		addr, port := server.Address.Addr(), server.Address.Port()
 		if port == 0 && len(s.Ports) == 1 {
 			port = s.Ports[0]
 		}
+		at := netip.AddrPortFrom(addr, port)
 		switch {
 		case item.tainted:
 			continue
-		case seen[netip.AddrPortFrom(addr, port)]:
+		case slices.ContainsFunc(seen[at], func(node string) bool { return node == "" || server.IsFor(node) }):
 			item.errorf("%s is listed twice", addr)
 		case port != 0 && !s.allowsPort(port):
 			item.errorf(`%q forwarding cannot change the port; write %q without one, or use "nat" or "fullnat"`, s.Forward, addr)
@@ -196,9 +199,12 @@ func checkServers(v *value, s *Service) {
 		case s.NoBalancer && server.MaxConnections != 0:
 			item.errorf(`max_connections is for IPVS, and has no effect with balancer = "none"`)
 		}
-		seen[netip.AddrPortFrom(addr, port)] = true
+		seen[at] = append(seen[at], server.Node)
 	}
 }
+
+// IsFor reports whether a node has the server.
+func (s Server) IsFor(node string) bool { return s.Node == "" || s.Node == node }
 
 // allowsPort reports whether the service can send to a server's port.
 func (s *Service) allowsPort(port uint16) bool {

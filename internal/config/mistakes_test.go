@@ -233,6 +233,8 @@ var mistakes = []struct{ text, want string }{
 	{"service.s = { address = '192.0.2.1', port = 1, forward = 'nat', node_port = 1 }", "needs a VIP with one holder"},
 	{direct + "servers = '192.0.2.100'", "the service's own address"},
 	{nat + "check = { http = 'http://:80/', body_md5 = 'abc' }", "not 32 hexadecimal digits"},
+	{nat + "servers = ['198.51.100.1', { address = '198.51.100.1', node = 'a' }]", "listed twice"},
+	{nat + "servers = [{ address = '198.51.100.1', node = 'a' }, '198.51.100.1']", "listed twice"},
 	{nat + "servers = ['198.51.100.1', '198.51.100.1:80']", "listed twice"},
 	{nat + "servers = '[2001:db8::1]:80'", "no IPv6 address"},
 	{nat + "[[service.s.servers]]\naddress = '198.51.100.1'\n[[service.s.servers]]\naddress = '198.51.100.2'\nweight = -1", ":11: service.s.servers.weight"},

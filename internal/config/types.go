@@ -267,6 +267,7 @@ type Server struct {
 	Weight         uint32
 	Backup         bool
 	MaxConnections uint32 // zero: no limit
+	Node           string // the only one that has this server; empty: all
 }
 
 // IPVS holds the settings that concern all services.

@@ -232,3 +232,14 @@ func TestTheTableIsPartialUntilEtcdIsRead(t *testing.T) {
 		}
 	}
 }
+
+func TestAServerForOneNode(t *testing.T) {
+	newStory(t, `port = 80
+		forward = "nat"
+		servers = [
+			"198.51.100.1",
+			{ address = "198.51.100.2", node = "lb2", weight = 2 },
+			{ address = "198.51.100.2", node = "lb1", weight = 3 },
+			{ address = "198.51.100.3", node = "lb2" },
+		]`).expect(t, "198.51.100.1:80 1", "198.51.100.2:80 3")
+}

@@ -74,7 +74,9 @@ func newServerList(in Input, s *config.Service) (l serverList, skipped []string)
 		l.members = append(l.members, m)
 	}
 	for _, server := range s.Servers {
-		add(member{Server: server, Origin: api.FromFile})
+		if server.IsFor(in.Config.Node) {
+			add(member{Server: server, Origin: api.FromFile})
+		}
 	}
 	for _, n := range in.Nodes {
 		switch self := n.Name == in.Config.Node; {

@@ -263,6 +263,16 @@ func TestConversions(t *testing.T) {
 	}
 }
 
+func TestEachNodeKeepsItsServers(t *testing.T) {
+	result, err := importTexts(virtual(realServer, realServer+"1", realServer+"2"), virtual(realServer+"1 { weight 2 }", realServer))
+	expect(t, result, err, noLoss, `servers = [
+  "198.51.100.1",
+  { address = "198.51.100.11", node = "a" },
+  { address = "198.51.100.12", node = "a" },
+  { address = "198.51.100.11", weight = 2, node = "b" },
+]`)
+}
+
 func TestEachNodeKeepsItsServersScripts(t *testing.T) {
 	result, err := importTexts(checked("notify_down x"), checked("notify_down y\nnotify_up z"))
 	expect(t, result, err, "case $VIPD_NODE in a) x;; b) y;; esac", "case $VIPD_NODE in a) ;; b) [", noLoss)

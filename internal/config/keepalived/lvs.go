@@ -231,6 +231,15 @@ func (c *converter) serverText(s server, port int) string {
 	return "{ address = " + address + options + " }"
 }
 
+// withNode adds the key node to what serverText returned.
+func withNode(text, node string) string {
+	keys, isTable := strings.CutSuffix(text, " }")
+	if !isTable {
+		keys = "{ address = " + text
+	}
+	return keys + ", node = " + config.Quote(node) + " }"
+}
+
 func (c *converter) convertScheduling(vs *statement, t *table) {
 	s := vs.last("lvs_sched", "lb_algo")
 	scheduler := c.text(s)

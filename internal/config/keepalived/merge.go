@@ -30,6 +30,7 @@ func merge(nodes []*node, found notes) *document {
 	}
 	for _, t := range doc.tables {
 		all := copies[t.path()]
+		joinServers(all)
 		for _, other := range all[1:] {
 			reconcile(t, other.table, other.node, found)
 		}
@@ -77,6 +78,32 @@ func joinCommands(nodes []*node) {
 		for _, t := range all {
 			t.get("exec").items[0].text, t.namesNodes = joined, true
 		}
+	}
+}
+
+// joinServers gives the copies of a service one list, in which a server that not all have names its node.
+func joinServers(copies []nodeTable) {
+	count := map[string]int{}
+	for _, own := range copies {
+		if own.get("servers") == nil {
+			return
+		}
+		for _, text := range slices.Compact(own.get("servers").sortedTexts()) {
+			count[text]++
+		}
+	}
+	var joined []item
+	for i, own := range copies {
+		for _, it := range own.get("servers").items {
+			if count[it.text] < len(copies) {
+				joined, copies[0].namesNodes = append(joined, item{it.place, withNode(it.text, own.node)}), true
+			} else if i == 0 {
+				joined = append(joined, it)
+			}
+		}
+	}
+	for _, own := range copies {
+		own.get("servers").items = joined
 	}
 }
 
