@@ -127,7 +127,7 @@ func TestHooksFollowARunTimeServer(t *testing.T) {
 		address = "192.0.2.100"
 		port = 80
 		balancer = "none"
-		check = { file = %q, interval = "100ms", fall = 20 }
+		check = { file = %q, interval = "100ms" }
 		on_server_up = %[2]s
 		on_server_down = %[2]s`, n.Path("up"),
 		`["sh", "-c", "echo $VIPD_HOOK $VIPD_REASON $VIPD_NODE $VIPD_SERVICE $VIPD_SERVER >>`+n.Path("calls")+`; test $VIPD_REASON != removed"]`)))

@@ -4,6 +4,7 @@ package ipvs
 
 import (
 	"fmt"
+	"net/http"
 	"os"
 	"slices"
 	"strings"
@@ -45,6 +46,21 @@ virtual_server 192.0.2.100 81 {
     alpha
     ~LST(PORT, 8083, 8084) $SERVER
 }
+virtual_server 192.0.2.100 82 {
+    protocol TCP
+    lb_kind NAT
+    delay_loop 2
+    connect_timeout 2
+    delay_before_retry 1
+    real_server 192.0.2.11 8085 {
+        HTTP_GET {
+            url {
+                path /page
+                digest 7c4f29407893c334a6cb7a87bf045c0d
+            }
+        }
+    }
+}
 `
 
 // The two programs run side by side, on a director each, and must tell the same.
@@ -59,14 +75,20 @@ func TestImportedServerScriptsAndMailAreKeepaliveds(t *testing.T) {
 	farm := c.LAN.Host("farm", 11)
 	c.TakeMail(farm)
 	first := newServer(farm, 8081, 8083)
+	farm.WriteFile("page", "wrong")
+	web := farm.Listen(":8085")
+	go func() { _ = http.Serve(web, http.FileServer(http.Dir(farm.Dir))) }()
 
 	var want []string
 	script := func(state string, port int) { want = append(want, fmt.Sprint(state, " 192.0.2.11 ", port)) }
+	mail := func(state string, port, virtual int, body string) {
+		want = append(want, fmt.Sprintf("lb.example.org|<lb@example.org>|<ops@example.org>|lb@example.org|ops@example.org|"+
+			"[east] Realserver [192.0.2.11]:tcp:%d of virtual server [192.0.2.100]:tcp:%d - %s|=> %s <=",
+			port, virtual, strings.ToUpper(state), body))
+	}
 	both := func(state string, port, virtual int) {
 		script(state, port)
-		want = append(want, fmt.Sprintf("lb.example.org|<lb@example.org>|<ops@example.org>|lb@example.org|ops@example.org|"+
-			"[east] Realserver [192.0.2.11]:tcp:%d of virtual server [192.0.2.100]:tcp:%d - %s|=> TCP CHECK %s on service <=",
-			port, virtual, strings.ToUpper(state), map[string]string{"up": "succeed", "down": "failed"}[state]))
+		mail(state, port, virtual, map[string]string{"up": "TCP CHECK succeed on service", "down": "TCP CHECK failed on service"}[state])
 	}
 	told := func() {
 		t.Helper()
@@ -86,8 +108,11 @@ func TestImportedServerScriptsAndMailAreKeepaliveds(t *testing.T) {
 	both("down", 8082, 80)
 	both("up", 8083, 81)
 	script("down", 8084)
+	mail("down", 8085, 82, "CHECK failed on service : HTTP request failed")
 	told()
 
+	farm.WriteFile("page", "right")
+	mail("up", 8085, 82, "CHECK succeed on service")
 	first.stop()
 	newServer(farm, 8082, 8084)
 	both("down", 8081, 80)

@@ -94,16 +94,25 @@ func (c *converter) mailAboutServer(vs *statement, s server, protocol, state str
 	return c.mailLine(subject, checkerMailText(checkers[0].keyword(), state))
 }
 
-// checkerMailText returns the body that keepalived uses, less the cause that it adds to some failures.
+// checkerMailText returns the body that keepalived uses.
 func checkerMailText(keyword, state string) string {
-	name := map[string]string{
-		"TCP_CHECK": "TCP CHECK", "UDP_CHECK": "UDP CHECK", "PING_CHECK": "ICMP CHECK", "MISC_CHECK": "MISC CHECK", "DNS_CHECK": "DNS_CHECK:",
-	}[keyword]
-	verb := "succeed"
-	if state == "DOWN" {
-		verb = "failed"
+	name, up, down := "CHECK", "succeed on service", "failed on service"
+	switch keyword {
+	case "TCP_CHECK", "UDP_CHECK":
+		name = strings.ReplaceAll(keyword, "_", " ")
+	case "PING_CHECK":
+		name = "ICMP CHECK"
+	case "DNS_CHECK":
+		name = "DNS_CHECK:"
+	case "MISC_CHECK":
+		name, up = "MISC CHECK", "succeeded on service"
+	case "HTTP_GET", "SSL_GET":
+		down += " : HTTP request failed"
 	}
-	return cmp.Or(name, "CHECK") + " " + verb + " on service"
+	if state == "UP" {
+		return name + " " + up
+	}
+	return name + " " + down
 }
 
 // checkerAlert returns the smtp_alert that holds for a real or a virtual server.
