@@ -224,3 +224,11 @@ func TestEveryVIPCommandIsRefusedAtRunTime(t *testing.T) {
 		}
 	}
 }
+
+// Nodes of two releases must agree on a service that uses none of the newer one's keys.
+func TestDigestOfAServiceIsAsReleased(t *testing.T) {
+	c := mustParse(t, "service.s = { address = '192.0.2.1', port = 80, forward = 'nat', servers = '198.51.100.1', check = { http = 'http://:80/' } }")
+	if got := Digest(c)["service.s"]; got != "b8944fa4" {
+		t.Errorf("got %s", got)
+	}
+}
