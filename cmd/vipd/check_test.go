@@ -62,7 +62,7 @@ bgp = { asn = 65001, graceful_restart = "30s", peer.tor = { address = "192.0.2.2
 func TestCheckWarnsOfAServiceAtAVIPThatAcceptsNothing(t *testing.T) {
 	for _, at := range []string{`vip = "gate"`, `address = "192.0.2.100"`} {
 		path := writeFile(t, t.TempDir(), "vipd.toml", `vip.gate = { addresses = ["192.0.2.100"], accept = false }
-service.web = { `+at+`, port = 80, servers = ["192.0.2.11"] }`)
+service.web = { `+at+`, port = 80, forward = "nat", servers = ["192.0.2.11"] }`)
 		expectRun(t, []string{"check", "--config", path}, 0, "vipd.toml: ok", "warning: vip.gate has accept = false")
 	}
 }
