@@ -87,6 +87,7 @@ func (c *converter) writeAddresses(v *vip, t *table) {
 	if len(v.addresses) == 0 {
 		return
 	}
+	t.addresses = v.addresses
 	link, mac := v.addresses[0].link, v.addresses[0].mac
 	oneMAC := !slices.ContainsFunc(v.addresses, func(a address) bool { return a.mac != mac })
 	oneLink := !slices.ContainsFunc(v.addresses, func(a address) bool { return a.link != link })

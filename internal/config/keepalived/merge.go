@@ -54,7 +54,7 @@ func merge(nodes []*node, found notes) *document {
 	slices.SortStableFunc(doc.tables, func(a, b *table) int {
 		return cmp.Compare(slices.Index(order, a.section), slices.Index(order, b.section))
 	})
-	doc.failover, doc.etcd = failoverOf(nodes, found), pairUp(doc, nodes)
+	doc.failover, doc.etcd = failoverOf(nodes, found), pairUp(doc, nodes, found)
 	noteStandIns(doc, nodes, found)
 	return doc
 }

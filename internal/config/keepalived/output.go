@@ -28,6 +28,7 @@ type table struct {
 	command       []string               // of an exec check
 	hooks         map[config.Hook]string // of a service, as lines for sh
 	namesNodes    bool                   // its keys go by the nodes' names
+	addresses     []address              // of a VIP
 }
 
 type entry struct {
