@@ -55,7 +55,17 @@ func (c *converter) readAddresses(v *vip, instance *statement) {
 				a.mac = c.vmacs[dev].mac
 			}
 			v.addresses, c.owners[addr] = append(v.addresses, a), v
+			c.compareRouterID(addr, instance.last("virtual_router_id"))
 		}
+	}
+}
+
+// compareRouterID says so if an earlier node has addr in another virtual router.
+func (c *converter) compareRouterID(addr netip.Addr, s *statement) {
+	id := strings.TrimLeft(s.arg(0), "0")
+	first := cmp.Or(c.shared.routerIDs[addr], id)
+	if c.shared.routerIDs[addr] = first; id != "" && id != first {
+		c.notes.note(s.place, "another node has these addresses under virtual_router_id %s, so keepalived has a master for each id; vipd has one VIP, with one holder", first)
 	}
 }
 

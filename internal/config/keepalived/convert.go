@@ -126,18 +126,19 @@ func (c *converter) newTable(at place, section, name string) *table {
 
 // A catalog gives each thing one name, distinct and the same on every node.
 type catalog struct {
-	names  map[string]string // by section and identity
-	taken  map[string]int    // by section and name
-	vipOf  map[netip.Addr]string
-	homes  map[place]string // the path of the table that each line went into
-	unread map[string]bool  // the scripts that have been reported for having no copy
-	root   privilegeHint
+	names     map[string]string // by section and identity
+	taken     map[string]int    // by section and name
+	vipOf     map[netip.Addr]string
+	routerIDs map[netip.Addr]string // the first node's virtual_router_id for each address
+	homes     map[place]string      // the path of the table that each line went into
+	unread    map[string]bool       // the scripts that have been reported for having no copy
+	root      privilegeHint
 }
 
 func newCatalog() *catalog {
 	return &catalog{
 		names: map[string]string{}, taken: map[string]int{}, vipOf: map[netip.Addr]string{},
-		homes: map[place]string{}, unread: map[string]bool{},
+		homes: map[place]string{}, unread: map[string]bool{}, routerIDs: map[netip.Addr]string{},
 	}
 }
 

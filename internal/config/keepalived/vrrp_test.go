@@ -65,6 +65,8 @@ var elections = []setUp{
 		of("FILL IN: only some of the group's", "!accept = false")},
 	{"a list with no braces", pair(101, 100, "", "track_interface eth1"), of(`require = ["link-eth1"]`, "a:5: note: track_interface has no braces", noLoss)},
 	{"all equal", pair(100, 100, ""), of("!prefer")},
+	{"router ids differ", of(instance("virtual_router_id 7"), instance("virtual_router_id 8")), of("b:4: note: another node has these addresses under virtual_router_id 7", "![vip.v-2]", noLoss)},
+	{"router ids agree", of(instance("virtual_router_id 7"), instance("virtual_router_id 07")), of("!# b:")},
 	{"a tie", of(instance("priority 101"), instance(), instance()), of("c:1: note: b and c have the same priority")},
 	{"mixed preemption", of(instance("priority 102"), instance("priority 101", "nopreempt"), instance()), of("b:4: note: b preempts otherwise than a")},
 	{"other names for one VIP", of(instance(), strings.Replace(instance("priority 101"), " V ", " W ", 1)), of(`prefer = ["b", "a"]`, "![vip.w]")},
