@@ -50,6 +50,7 @@ func convert(n *node, files fileSystem, shared *catalog, found notes) error {
 		}
 	}
 	c.convertVRRP()
+	c.findMasters()
 	c.requireNotGivenUp()
 	if len(c.owners) > config.MaxAddresses {
 		return fmt.Errorf("%s: there are %d addresses, and vipd's limit is %d", n.root.file, len(c.owners), config.MaxAddresses)

@@ -18,6 +18,7 @@ type node struct {
 	root    *statement
 	tables  []*table
 	roles   map[string]*role // by VIP
+	masters []string         // the VIPs for which it has state MASTER
 }
 
 // readNodes parses each source. A lone file with @ conditions and no node's

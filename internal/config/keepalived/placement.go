@@ -50,6 +50,7 @@ func placeVIP(t *table, ranked []candidate, alone bool, found notes) {
 		noteGroupOrder(ranked[i], c, found)
 	}
 	if best.healthy() == ranked[len(ranked)-1].healthy() {
+		preferMaster(t, ranked)
 		return
 	}
 	t.set(best.place, "prefer", config.QuoteList(names))
@@ -63,6 +64,30 @@ func placeVIP(t *table, ranked []candidate, alone bool, found notes) {
 		case !last && (c.preempts != best.preempts || c.delay != best.delay):
 			found.note(c.place, "%s preempts otherwise than %s, whose setting now holds for all", c.node.name, best.node.name)
 		}
+	}
+}
+
+func (c *converter) findMasters() {
+	for _, v := range c.vips {
+		if v.instances[0].last("state").arg(0) == "MASTER" {
+			c.masters = append(c.masters, v.name)
+		}
+	}
+}
+
+// preferMaster settles equal priorities. A node with state MASTER speaks first when all start together, and never preempts an equal.
+func preferMaster(t *table, ranked []candidate) {
+	var masters, others []string
+	for _, c := range ranked {
+		if slices.Contains(c.node.masters, t.name) {
+			masters = append(masters, c.node.name)
+		} else {
+			others = append(others, c.node.name)
+		}
+	}
+	if len(masters) > 0 && len(others) > 0 {
+		t.set(ranked[0].place, "prefer", config.QuoteList(slices.Concat(masters, others)))
+		t.namesNodes = true
 	}
 }
 

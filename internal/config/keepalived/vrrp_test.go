@@ -67,6 +67,8 @@ var elections = []setUp{
 	{"all equal", pair(100, 100, ""), of("!prefer")},
 	{"router ids differ", of(instance("virtual_router_id 7"), instance("virtual_router_id 8")), of("b:4: note: another node has these addresses under virtual_router_id 7", "![vip.v-2]", noLoss)},
 	{"router ids agree", of(instance("virtual_router_id 7"), instance("virtual_router_id 07")), of("!# b:")},
+	{"equal, and one is MASTER", of(instance(), instance("priority 100", "state MASTER")), of(`prefer = ["b", "a"]`, "!preempt_after", silent, "!# b:")},
+	{"equal, and both are", pair(100, 100, "", "state MASTER"), of("!prefer")},
 	{"a tie", of(instance("priority 101"), instance(), instance()), of("c:1: note: b and c have the same priority")},
 	{"mixed preemption", of(instance("priority 102"), instance("priority 101", "nopreempt"), instance()), of("b:4: note: b preempts otherwise than a")},
 	{"other names for one VIP", of(instance(), strings.Replace(instance("priority 101"), " V ", " W ", 1)), of(`prefer = ["b", "a"]`, "![vip.w]")},
