@@ -108,7 +108,7 @@ func (c *converter) noteUnused(s *statement) {
 		case i >= 0:
 			c.noteGap(inner, gaps[i])
 		case inner.opened:
-			c.notes.lose(inner.place, "%.64s is left out with its block: keepalived 2.2.7 does not know it here, and may misread what follows", keyword)
+			c.noteUnknownBlock(s, inner)
 		default:
 			c.notes.note(inner.place, "%.64s is ignored, as by keepalived 2.2.7: it is misspelt, in the wrong block, or from another version", keyword)
 		}
