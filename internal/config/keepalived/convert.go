@@ -21,9 +21,9 @@ type converter struct {
 	vmacs      map[string]vmac                  // by the link's name
 	ownMACs    map[*statement]string            // of the instances that have use_vmac
 	tablePaths map[string]bool
-	identities map[string]bool       // of the VIPs
-	scripts    map[string]scriptCopy // by the path of the copy
-	givesUp    place                 // a check that stops keepalived
+	identities map[string]bool        // of the VIPs
+	scripts    map[string]*scriptCopy // by the path of the copy
+	givesUp    place                  // a check that stops keepalived
 	vips       []*vip
 	owners     map[netip.Addr]*vip
 	listened   int          // addresses and ports of virtual servers so far
@@ -34,7 +34,7 @@ func convert(n *node, files fileSystem, shared *catalog, found notes) error {
 	c := &converter{
 		node: n, files: files, notes: found, shared: shared, globals: &statement{},
 		vmacs: map[string]vmac{}, ownMACs: map[*statement]string{}, owners: map[netip.Addr]*vip{}, rules: map[bool]int{},
-		tablePaths: map[string]bool{}, identities: map[string]bool{}, scripts: map[string]scriptCopy{},
+		tablePaths: map[string]bool{}, identities: map[string]bool{}, scripts: map[string]*scriptCopy{},
 	}
 	for _, defs := range n.root.all("global_defs") {
 		c.globals.block = append(c.globals.block, defs.block...)
@@ -133,13 +133,14 @@ type catalog struct {
 	routerIDs map[netip.Addr]string // the first node's virtual_router_id for each address
 	homes     map[place]string      // the path of the table that each line went into
 	unread    map[string]bool       // the scripts that have been reported for having no copy
+	said      map[string]bool       // the notes on scripts, which many lines may name
 	root      privilegeHint
 }
 
 func newCatalog() *catalog {
 	return &catalog{
 		names: map[string]string{}, taken: map[string]int{}, vipOf: map[netip.Addr]string{},
-		homes: map[place]string{}, unread: map[string]bool{}, routerIDs: map[netip.Addr]string{},
+		homes: map[place]string{}, unread: map[string]bool{}, said: map[string]bool{}, routerIDs: map[netip.Addr]string{},
 	}
 }
 

@@ -35,7 +35,9 @@ func (c *converter) readHooks(v *vip, r *role) {
 		if block != v.group {
 			sort, priority = "INSTANCE", r.members[i].priority
 		}
-		general := c.readCall(c.first(block, "notify"))
+		notify := c.first(block, "notify")
+		general := c.readCall(notify)
+		c.noteNameAsLink(notify, block.arg(0))
 		for _, tr := range transitions {
 			if own := c.readCall(c.first(block, tr.keyword)); len(own.args) > 0 {
 				r.hooks[tr.key] = append(r.hooks[tr.key], own)

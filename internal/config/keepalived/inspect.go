@@ -35,6 +35,8 @@ type scriptCopy struct {
 	bare    bool     // it has no #! line
 	returns bool     // its lines end in carriage returns
 	stops   []string // its commands that stop keepalived
+	text    string   // without those, until it has been inspected: thousands of lines may name the script
+	habits
 }
 
 // inspect looks at a command that keepalived runs as user, and at the scripts in it that
@@ -43,12 +45,19 @@ func (c *converter) inspect(s *statement, args []string, user string) (ours []st
 	ours = args
 	texts := []string{strings.Join(args, " ")}
 	for i, arg := range args {
+		if i > 1 && args[i-1] == "-c" && strings.HasSuffix(args[i-2], "sh") {
+			c.noteHabits(s, "this command", habitsOf(arg))
+		}
 		installed := slices.Contains(systemPaths, path.Dir(arg)) && !strings.HasPrefix(arg, "./")
 		if !scriptLike.MatchString(arg) && (i > 0 || installed) {
 			continue
 		}
-		own, text, found := c.readScript(s, arg)
-		if texts = append(texts, text); !found && !c.shared.unread[arg] {
+		var own scriptCopy
+		if known := c.readScript(s, arg); known != nil {
+			own, known.text = *known, ""
+			texts = append(texts, own.text)
+			c.noteHabits(s, arg, own.habits)
+		} else if !c.shared.unread[arg] {
 			c.shared.unread[arg] = true
 			c.notes.note(s.place, "%s was not read, and would no longer work if it stops keepalived or has no #! line; copy it beside this file and import again", arg)
 		}
@@ -80,6 +89,9 @@ func (c *converter) inspect(s *statement, args []string, user string) (ours []st
 			c.notes.lose(s.place, "this script names keepalived's link %s; vipd's is %s, and only the holder has it", word, v.ours())
 		}
 	}
+	if s.keyword() == "script" && len(texts) > 1 { // a restart in a check's script has a note of its own
+		text = restarting.ReplaceAllString(text, "")
+	}
 	c.notePrivileges(s, args, text, user)
 	return ours
 }
@@ -89,28 +101,29 @@ func (c *converter) loseControl(s *statement) {
 }
 
 // readScript reads the copy of a script, which is under its path from /etc/keepalived or its bare name.
-// The text lacks the stops, and is given only once for each node, since thousands of lines may name it.
-func (c *converter) readScript(s *statement, program string) (own scriptCopy, text string, found bool) {
+// It returns nil if there is none.
+func (c *converter) readScript(s *statement, program string) *scriptCopy {
 	for _, name := range []string{strings.TrimPrefix(program, "/etc/keepalived/"), path.Base(program)} {
 		file := filepath.Join(filepath.Dir(s.file), name)
 		if known, ok := c.scripts[file]; ok {
-			return known, "", true
+			return known
 		}
 		if len(c.files.glob(globEscaper.Replace(file))) != 1 {
 			continue
 		}
 		if data, err := c.files.read(file); err == nil {
-			c.scripts[file], text = parseScript(string(data[:min(len(data), 1<<16)]))
-			return c.scripts[file], text, true
+			own := parseScript(string(data[:min(len(data), 1<<16)]))
+			c.scripts[file] = &own
+			return &own
 		}
 	}
-	return scriptCopy{}, "", false
+	return nil
 }
 
-func parseScript(text string) (s scriptCopy, rest string) {
+func parseScript(text string) (s scriptCopy) {
 	first, _, _ := strings.Cut(text, "\n")
 	if strings.Contains(first, "\x00") { // a binary
-		return scriptCopy{}, ""
+		return scriptCopy{}
 	}
 	s.returns = strings.Contains(first, "\r")
 	if s.bare = !strings.HasPrefix(first, "#!"); s.bare || forShell.MatchString(first) {
@@ -118,8 +131,11 @@ func parseScript(text string) (s scriptCopy, rest string) {
 			s.shell = "bash"
 		}
 	}
-	s.stops, rest = cutStops(strings.ReplaceAll(text, "\\\n", " "))
-	return s, rest
+	s.stops, s.text = cutStops(strings.ReplaceAll(text, "\\\n", " "))
+	if s.bare || strings.Contains(first, "sh") {
+		s.habits = habitsOf(s.text)
+	}
+	return s
 }
 
 // A privilegeHint is the one line that an import says about root: on the script that most plainly needs it.
@@ -149,6 +165,6 @@ func (c *converter) notePrivileges(s *statement, args []string, text, user strin
 
 func (h privilegeHint) report(found notes) {
 	if h.certainty > 0 {
-		found.note(h.place, `scripts will run as the user vipd, in a sandbox; %s, see "Scripts that need root" in docs/security.md`, h.why)
+		found.note(h.place, "scripts will run as the user vipd, in a sandbox; %s, %s", h.why, seeRoot)
 	}
 }

@@ -244,7 +244,7 @@ func TestGivingUpReplacesOnlyTheStop(t *testing.T) {
 				t.Fatal(err)
 			}
 		}
-		own, _ := parseScript(text)
+		own := parseScript(text)
 		for health, want := range map[string]string{"well": "web start\n3", "sick": "web start\n1\n0"} {
 			args := own.givingUp([]string{dir + "/check", health})
 			args[2] = strings.ReplaceAll(args[2], ">"+gaveUpFile, "")
