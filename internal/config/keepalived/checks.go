@@ -34,6 +34,13 @@ func (c *converter) checkFor(k *tracked) string {
 		}
 	case "track_script":
 		write = func(t *table) { c.scriptCheck(t, k.definition) }
+		if !k.reverse && c.alwaysPasses(k.definition) {
+			if k.weight <= 0 {
+				return ""
+			}
+			// Its weight still adds to the priority.
+			write = func(t *table) { t.set(k.place, "exec", `["true"]`) }
+		}
 	case "track_process":
 		write = func(t *table) { c.processCheck(t, k.definition) }
 	}
@@ -44,7 +51,7 @@ func (c *converter) checkFor(k *tracked) string {
 	name := c.shared.name("check", identity, wanted)
 	if t := c.newTable(placeOf(k.definition, k.place), "check", name); t != nil {
 		if write(t); k.definition != nil {
-			k.definition.whole = false
+			k.definition.whole = k.kind == "track_script" && c.alwaysPasses(k.definition)
 			c.belong(t, k.definition)
 		}
 	}

@@ -46,3 +46,17 @@ func TestANameThatIsUsedAsALinkIsALoss(t *testing.T) {
 		expect(t, result, err, "FILL IN: /x.sh gets the name V and uses it as keepalived's link; vipd's is vipdmac")
 	}
 }
+
+func TestAScriptThatOnlyLooksForKeepalived(t *testing.T) {
+	for text, want := range map[string]string{
+		"# Alive?\n/usr/bin/killall -0 keepalived\n": "![check",
+		"pidof keepalived >/dev/null\nexit $?\n":     "![check",
+		"pidof web && pidof keepalived":              controls,
+		"pidof keepalived\nexit 1":                   controls,
+	} {
+		result, err := importScript(instance("nopreempt", trackS)+script("s", "/x.sh"), "#!/bin/sh\n"+text)
+		if expect(t, result, err, want); result.Loses() != (want == controls) {
+			t.Errorf("%q:\n%s", text, result)
+		}
+	}
+}

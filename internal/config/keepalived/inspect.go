@@ -31,11 +31,12 @@ var (
 
 // A scriptCopy is what the copy of a script says of how to run it.
 type scriptCopy struct {
-	shell   string   // sh or bash, if it is plainly for one of them
-	bare    bool     // it has no #! line
-	returns bool     // its lines end in carriage returns
-	stops   []string // its commands that stop keepalived
-	text    string   // without those, until it has been inspected: thousands of lines may name the script
+	shell     string   // sh or bash, if it is plainly for one of them
+	bare      bool     // it has no #! line
+	returns   bool     // its lines end in carriage returns
+	stops     []string // its commands that stop keepalived
+	text      string   // without those, until it has been inspected: thousands of lines may name the script
+	selfCheck []string // its match of that pattern, if any
 	habits
 }
 
@@ -133,7 +134,7 @@ func parseScript(text string) (s scriptCopy) {
 	}
 	s.stops, s.text = cutStops(strings.ReplaceAll(text, "\\\n", " "))
 	if s.bare || strings.Contains(first, "sh") {
-		s.habits = habitsOf(s.text)
+		s.habits, s.selfCheck = habitsOf(s.text), selfCheck.FindStringSubmatch(text)
 	}
 	return s
 }
