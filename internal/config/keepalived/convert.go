@@ -16,18 +16,19 @@ type converter struct {
 	notes  notes
 	shared *catalog
 
-	globals    *statement
-	trackable  map[string]map[string]*statement // the definitions, by the keyword that tracks them and by name
-	vmacs      map[string]vmac                  // by the link's name
-	ownMACs    map[*statement]string            // of the instances that have use_vmac
-	tablePaths map[string]bool
-	identities map[string]bool        // of the VIPs
-	scripts    map[string]*scriptCopy // by the path of the copy
-	givesUp    place                  // a check that stops keepalived
-	vips       []*vip
-	owners     map[netip.Addr]*vip
-	listened   int          // addresses and ports of virtual servers so far
-	rules      map[bool]int // that have been given a priority, by whether they are IPv6
+	globals     *statement
+	trackable   map[string]map[string]*statement // the definitions, by the keyword that tracks them and by name
+	vmacs       map[string]vmac                  // by the link's name
+	ownMACs     map[*statement]string            // of the instances that have use_vmac
+	tablePaths  map[string]bool
+	identities  map[string]bool        // of the VIPs
+	scripts     map[string]*scriptCopy // by the path of the copy
+	givesUp     place                  // a check that stops keepalived
+	stopsGently bool                   // and not always by SIGKILL
+	vips        []*vip
+	owners      map[netip.Addr]*vip
+	listened    int          // addresses and ports of virtual servers so far
+	rules       map[bool]int // that have been given a priority, by whether they are IPv6
 }
 
 func convert(n *node, files fileSystem, shared *catalog, found notes) error {

@@ -31,6 +31,14 @@ func cutStops(text string) (stops []string, rest string) {
 	return stops, stopping.ReplaceAllString(text, "${1}:${3}")
 }
 
+// givenUp is the key among a role's hooks of those that run when it gives up.
+const givenUp = "given up"
+
+// isGentle reports whether a stop lets keepalived run its notify scripts.
+func isGentle(stop string) bool {
+	return !strings.Contains(stop, " -9 ") && !strings.Contains(stop, " -KILL ")
+}
+
 // givingUp returns the command that runs a script, with its arguments, and gives up in place of its stops.
 func (s scriptCopy) givingUp(args []string) []string {
 	shell, byProgram := s.shell, map[string][]string{}
@@ -67,7 +75,10 @@ func (c *converter) requireNotGivenUp() {
 		} else {
 			t.setList("require", []item{required})
 		}
-		c.roles[t.name].gaveUp = name
+		r := c.roles[t.name]
+		if r.gaveUp = name; c.stopsGently {
+			r.hooks[givenUp] = r.hooks["on_stop"]
+		}
 	}
 	t := c.newTable(at, "check", name)
 	t.comment = "A check writes this file where it stopped keepalived. Remove it to bring the node back."

@@ -108,7 +108,7 @@ func writeHooks(t *table, nodes []candidate, wanted []string) {
 // callsAt returns all that a hook may run.
 func (r *role) callsAt(key string) []call {
 	if key == "on_fault" && r.gaveUp != "" {
-		return slices.Concat(r.hooks[key], r.hooks["on_stop"])
+		return slices.Concat(r.hooks[key], r.hooks[givenUp])
 	}
 	return r.hooks[key]
 }
@@ -117,7 +117,7 @@ func (r *role) callsAt(key string) []call {
 func (r *role) hookLine(key string, wanted []string) (line string, plain []string) {
 	line, plain = r.callLine(r.hooks[key], wanted)
 	if key == "on_fault" && r.gaveUp != "" { // giving up is a fault to vipd, and was a stop
-		if stop, _ := r.callLine(r.hooks["on_stop"], wanted); stop != line {
+		if stop, _ := r.callLine(r.hooks[givenUp], wanted); stop != line {
 			return fmt.Sprintf(`case " $VIPD_FAILING " in *" %s "*) %s;; *) %s;; esac`, r.gaveUp, stop, line), nil
 		}
 	}

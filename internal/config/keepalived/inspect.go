@@ -79,6 +79,7 @@ func (c *converter) inspect(s *statement, args []string, user string) (ours []st
 		} else if len(own.stops) > 0 {
 			c.notes.note(s.place, "where this script stops keepalived, the node will give up its VIPs until you remove %s or restart vipd", gaveUpFile)
 			ours, c.givesUp = own.givingUp(args[i:]), s.place
+			c.stopsGently = c.stopsGently || slices.ContainsFunc(own.stops, isGentle)
 		}
 	}
 	text := strings.Join(texts, "\n")

@@ -216,12 +216,15 @@ func importScript(conf, text string) (Result, error) {
 func TestHowAScriptIsStarted(t *testing.T) {
 	const stop = "\nsystemctl stop keepalived"
 	check := func(command string) string { return instance("nopreempt", trackS) + script("s", command) }
+	hooked := instance("nopreempt", trackS, "notify_fault /f", "notify_stop /s") + script("s", "/x.sh")
 	for _, c := range []struct {
 		conf, text string
 		wants      []string
 	}{
 		{check("/x.sh a"), "#!/usr/bin/env bash" + stop, of(`exec = ["bash", "-c", "systemctl() {`, `"/x.sh", "a"]`, "if one needs root", noLoss)},
 		{check("/x.sh"), "#!/bin/sh\nservice web start" + stop, of(givesUp, "needs root, for service web start", noLoss)},
+		{hooked, "#!/bin/sh\npkill keepalived", of(`gave-up \"*) /s;; *) /f;; esac`)},
+		{hooked, "#!/bin/sh\npkill -9 keepalived", of(`gave-up \"*) ;; *) /f;; esac`, `on_stop = ["/s"]`)},
 		{check("/x.sh"), "#!/bin/sh -e" + stop, of(controls)},
 		{check("timeout 1 /x.sh"), "#!/bin/sh" + stop, of(controls)},
 		{instance("notify_fault /x.sh"), "#!/bin/sh" + stop, of(controls)},
