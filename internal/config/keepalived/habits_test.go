@@ -11,6 +11,7 @@ func TestWhatAScriptDoesOtherwise(t *testing.T) {
 	)
 	for _, c := range []struct{ conf, text, want string }{
 		{check, "pidof web || systemctl restart web", "/x.sh needs root, for systemctl restart web: as the user vipd it cannot bring its service back; allow it with a polkit rule"},
+		{check, "killall -0 web || systemctl start web", "this one needs root, for killall -0"},
 		{check, "sudo systemctl start web", "have it use systemctl, without sudo"},
 		{check, "if x; then /etc/init.d/web start; fi", "/x.sh needs root, for /etc/init.d/web start"},
 		{check, "n=$(ps -C web --no-header | wc -l)\nif [ $n = 0 ]; then\n  /opt/sbin/web -c /etc/w\nfi", "/x.sh needs root, for /opt/sbin/web"},

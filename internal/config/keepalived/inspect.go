@@ -92,7 +92,9 @@ func (c *converter) inspect(s *statement, args []string, user string) (ours []st
 		}
 	}
 	if s.keyword() == "script" && len(texts) > 1 { // a restart in a check's script has a note of its own
-		text = restarting.ReplaceAllString(text, "")
+		text = restarting.ReplaceAllStringFunc(text, func(line string) string {
+			return strings.TrimSuffix(line, restarting.FindStringSubmatch(line)[1])
+		})
 	}
 	c.notePrivileges(s, args, text, user)
 	return ours
