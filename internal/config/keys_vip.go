@@ -277,6 +277,9 @@ func checkAnnounce(v *value, vip *VIP) {
 	if slices.Contains(vip.Announce, AnnounceUPnP) && !vip.mayHave(netip.IPv4Unspecified()) && v.sound("addresses") {
 		v.refuse("announce", `"upnp" forwards ports to an IPv4 address, and the VIP has none`)
 	}
+	if slices.Contains(vip.Announce, AnnounceUPnP) && vip.OnlyRoutes {
+		v.refuse("announce", `"upnp" talks to the gateway from the VIP, which accept = false forbids; leave one of them out`)
+	}
 }
 
 func checkAnycast(v *value, vip *VIP) {

@@ -161,6 +161,7 @@ var mistakes = []struct{ text, want string }{
 	{web + "announce = ['none', 'arp']", "cannot go with"},
 	{web + "announce = 'exec'", "needs exec = {"},
 	{web + "announce = 'upnp'", "add a [service.NAME]"},
+	{web + "announce = 'upnp'\naccept = false\n[service.s]\nvip = 'web'\nport = 80\nbalancer = 'none'\nservers = ['192.0.2.11']", "which accept = false forbids"},
 	{web + "exec.assign = 'x'", `no effect without "exec"`},
 	{web + "bgp.prepend = 1", `no effect without "bgp"`},
 	{peer + web + "announce = 'bgp'\nbgp.communities = '70000:1'", "from 0 to 65535"},
