@@ -18,6 +18,10 @@ import (
 // The types of ICMPv6 from the first of MLD to the last, with neighbour and router discovery between.
 const firstLinkICMP, lastLinkICMP = 130, 143
 
+// forwardingErrors are the types of ICMP that say why a packet was not forwarded: unreachable, too big, or out of hops.
+// They may leave from a refused address, which can be the only one on its link. Without them, large packets would vanish.
+var forwardingErrors = map[*kernel.IPVersion][]byte{kernel.IPv4: {3, 11}, kernel.IPv6: {1, 2, 3}}
+
 // refused returns the addresses to refuse, a link-local one on its virtual link too.
 func (l Links) refused() []netip.Addr {
 	all := slices.Clone(l.Refused)
@@ -47,6 +51,11 @@ func (t *table) addRefused(addrs []netip.Addr) {
 			t.nft.AddChain(chain)
 			if v == kernel.IPv6 {
 				t.nft.AddRule(chain, kernel.MatchICMPRange(v, firstLinkICMP, lastLinkICMP), kernel.Verdict(expr.VerdictReturn, ""))
+			}
+			if w.from {
+				for _, kind := range forwardingErrors[v] {
+					t.nft.AddRule(chain, kernel.MatchICMP(v, kind), kernel.Verdict(expr.VerdictReturn, ""))
+				}
 			}
 			t.nft.AddRule(chain, t.load(v, w), kernel.Lookup(set), kernel.Verdict(expr.VerdictGoto, "shut"))
 		}

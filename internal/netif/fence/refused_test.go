@@ -3,6 +3,7 @@ package fence
 import (
 	"fmt"
 	"net/netip"
+	"strings"
 	"testing"
 	"time"
 
@@ -59,6 +60,32 @@ func TestALinkLocalAddressIsRefusedOnItsLinkOnly(t *testing.T) {
 		lab.Eventually(t, "an advertisement", func() error { return netiftest.Is(answers(clients[i], addr), "none") })
 		if ping(clients[i]) == nil {
 			t.Errorf("%s is refused, and echoes", both[i])
+		}
+	}
+}
+
+// The kernel sends its errors from the VIP where the host has no other address to send them from.
+func TestARefusedAddressReportsWhatItCannotForward(t *testing.T) {
+	t.Parallel()
+	l := lab.New(t)
+	one, two := l.Segment(lab.NetA), l.Segment(lab.NetB)
+	b := &bench{&netiftest.Bench{T: t, LAN: one, Host: l.Router("host", 1, one, two), Client: one.Host("client", 50)}}
+	own := []netip.Addr{lab.NetA.IP4(1), lab.NetA.IP6(1)}
+	b.Host.Run("ip", "link", "set", "eth1", "mtu", "1400")
+	b.Client.Route(lab.NetB.V4, own[0])
+	b.Client.Route(lab.NetB.V6, own[1])
+	f := b.fence()
+	f.Configure(time.Second, Links{Refused: own})
+	b.sync(f, holdAll(own, after(time.Hour))...)
+	for i, beyond := range []netip.Addr{lab.NetB.IP4(60), lab.NetB.IP6(60)} {
+		for _, flag := range []string{"-t1", "-s1420"} {
+			lab.Eventually(t, fmt.Sprintf("an error from %s for ping %s", own[i], flag), func() error {
+				said := b.Client.Try("ping", "-n", "-c1", "-W0.3", "-Mdo", flag, beyond.String()).Stdout
+				return netiftest.Is(strings.Contains(said, "From "+own[i].String()) || strings.Contains(b.Client.Run("ip", "route", "get", beyond.String()), "mtu 1400"), said)
+			})
+		}
+		if b.Client.Try("ping", "-c1", "-W0.3", own[i].String()).Err() == nil {
+			t.Errorf("%s is refused, and echoes", own[i])
 		}
 	}
 }
