@@ -22,18 +22,19 @@ var regexpKind = kind[*regexp.Regexp]{
 		if v.reading.patterns.cost > maxPatternsCost { // it has been said
 			return nil, false
 		}
-		return verbatim("regular expression", v.reading.patterns.compile).read(v)
+		return verbatim("regular expression", v.reading.patterns.Compile).read(v)
 	},
 	show: verbatim("", regexp.Compile).show,
 }
 
-// patterns are the regular expressions of one configuration.
-type patterns struct {
+// Patterns are the regular expressions of one configuration, which share a limit.
+type Patterns struct {
 	compiled map[string]*regexp.Regexp
 	cost     int
 }
 
-func (p *patterns) compile(text string) (*regexp.Regexp, error) {
+// Compile is regexp.Compile, except that it refuses what would pass the limit before doing the work.
+func (p *Patterns) Compile(text string) (*regexp.Regexp, error) {
 	if re := p.compiled[text]; re != nil {
 		return re, nil
 	}
@@ -52,7 +53,7 @@ func (p *patterns) compile(text string) (*regexp.Regexp, error) {
 }
 
 // charge takes text through the stages of compiling, and stops before the first that the limit does not cover.
-func (p *patterns) charge(text string) error {
+func (p *Patterns) charge(text string) error {
 	if !p.afford(parseCost(text)) {
 		return errPatternsCost
 	}
@@ -70,7 +71,7 @@ func (p *patterns) charge(text string) error {
 	return err
 }
 
-func (p *patterns) afford(cost int) bool {
+func (p *Patterns) afford(cost int) bool {
 	p.cost += cost
 	return p.cost <= maxPatternsCost
 }

@@ -21,9 +21,9 @@ func TestOrdinaryPatternsFit(t *testing.T) {
 		`(?i)[B-\x{1e942}] is the same`: 1000,
 		strings.Repeat("x", maxPattern): 1,
 	} {
-		var p patterns
+		var p Patterns
 		for i := range want {
-			if _, err := p.compile(strings.ReplaceAll(text, "N", strconv.Itoa(i))); err != nil {
+			if _, err := p.Compile(strings.ReplaceAll(text, "N", strconv.Itoa(i))); err != nil {
 				t.Fatalf("%.40s, number %d: %v", text, i, err)
 			}
 		}
@@ -50,7 +50,7 @@ func TestCostlyPatternsDoNotFit(t *testing.T) {
 		"large one-pass tables":   {`^(){300}\pLN$`, 0},
 		"slow one-pass tables":    {"^" + optional + "N$", 0},
 	} {
-		var p patterns
+		var p Patterns
 		if err := p.charge(c.text); maxPatternsCost/p.cost > c.most || errors.Is(err, errPatternsCost) != (c.most == 0) {
 			t.Errorf("%s: %d would fit, want at most %d (%v)", name, maxPatternsCost/p.cost, c.most, err)
 		}
@@ -60,7 +60,7 @@ func TestCostlyPatternsDoNotFit(t *testing.T) {
 func TestPatternCostsDoNotOverflow(t *testing.T) {
 	for depth := 3; depth < 20; depth++ {
 		text := strings.Repeat("((", depth) + "x" + strings.Repeat("){0}){1000}", depth)
-		if err := new(patterns).charge(text); !errors.Is(err, errPatternsCost) {
+		if err := new(Patterns).charge(text); !errors.Is(err, errPatternsCost) {
 			t.Errorf("%d deep: got %v", depth, err)
 		}
 	}

@@ -68,7 +68,7 @@ type reading struct {
 	fromEtcd  bool    // keys that run programs are refused
 	files     []string
 	values    int
-	patterns  patterns
+	patterns  Patterns
 	found     Error
 }
 

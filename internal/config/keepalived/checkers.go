@@ -7,7 +7,6 @@ import (
 	"math"
 	"net"
 	"net/netip"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -168,20 +167,32 @@ func (k checker) http(url *statement) string {
 			k.notes.note(s.place, "digest is ignored, as in keepalived: it is not 32 hexadecimal digits")
 		}
 	}
-	if s := url.last("regex"); s != nil {
-		pattern := unescaped(k.text(s))
-		if strings.Count(s.arg(0), `\`) != 2*strings.Count(pattern, `\`) {
-			k.notes.note(s.place, "keepalived reads a single backslash as an escape, so the expression is %q, as in the output", pattern)
-		}
-		_, err := regexp.Compile(pattern)
-		if modified := url.last("regex_no_match", "regex_options", "regex_min_offset", "regex_max_offset") != nil; err != nil || modified {
-			k.notes.lose(s.place, "regex is not carried over: body takes Go's syntax, and no options or offsets")
-		} else {
-			options += ", body = " + config.Quote(pattern)
-		}
+	if pattern, ok := k.regex(url); ok {
+		options += ", body = " + config.Quote(pattern)
 	}
 	path := "/" + strings.TrimPrefix(k.text(url.last("path")), "/")
 	return "http = " + config.Quote(scheme+"://"+strings.TrimSuffix(k.target(), ":")+path) + options
+}
+
+// regex returns the expression for body, if url has one that carries over.
+func (k checker) regex(url *statement) (pattern string, ok bool) {
+	s := url.last("regex")
+	if s == nil {
+		return "", false
+	}
+	pattern = unescaped(k.text(s))
+	if url.last("regex_no_match", "regex_options", "regex_min_offset", "regex_max_offset") != nil {
+		k.notes.lose(s.place, "regex is not carried over: body takes no options or offsets")
+		return "", false
+	}
+	if _, err := k.shared.patterns.Compile(pattern); err != nil {
+		k.notes.lose(s.place, "regex is not carried over, since body would refuse it: %.200s", err)
+		return "", false
+	}
+	if strings.Count(s.arg(0), `\`) != 2*strings.Count(pattern, `\`) {
+		k.notes.note(s.place, "keepalived reads a single backslash as an escape, so the expression is %q, as in the output", pattern)
+	}
+	return pattern, true
 }
 
 // statusCodes returns the list for status, or "" for the default of both programs.

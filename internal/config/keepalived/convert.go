@@ -136,6 +136,7 @@ type catalog struct {
 	unread    map[string]bool       // the scripts that have been reported for having no copy
 	said      map[string]bool       // the notes on scripts, which many lines may name
 	root      privilegeHint
+	patterns  config.Patterns
 }
 
 func newCatalog() *catalog {

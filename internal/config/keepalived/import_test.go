@@ -283,6 +283,22 @@ func TestServersScriptsThatOutgrowACommand(t *testing.T) {
 	expect(t, result, err, "FILL IN: on_server_down is left out", "!on_server_down =")
 }
 
+// Left to the check of the output, each would be compiled first, and cost the whole check.
+func TestCostlyExpressionsAreRefused(t *testing.T) {
+	matching := func(pattern string) string { return checked("HTTP_GET { url {\nregex \"" + pattern + "\"\n} }") }
+	folded := func(n int) string { return "(?i)" + strings.Repeat("[B-\U0001e942]", n) }
+	for want, pattern := range map[string]string{"500000 steps": folded(2000), "16 KiB": folded(100_000), "Perl syntax": "(?=x)"} {
+		result, err := importTexts(matching(pattern))
+		expect(t, result, err, "a:10: FILL IN: regex is not carried over", want, `http = "http:///"`, "!body =")
+	}
+	var files []string
+	for i := range 26 { // each fits alone
+		files = append(files, matching(fmt.Sprint(strings.Repeat("x{1000}", 20), i)))
+	}
+	result, err := importTexts(files...)
+	expect(t, result, err, "z:10: FILL IN: regex is not carried over", "!a:10: FILL IN")
+}
+
 func TestFilesAsSaved(t *testing.T) {
 	clean := readSample(t, "gateway/keepalived.conf")
 	want, _ := importTexts(clean)
