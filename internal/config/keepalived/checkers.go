@@ -7,7 +7,6 @@ import (
 	"math"
 	"net"
 	"net/netip"
-	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -255,8 +254,8 @@ func (k checker) script() []string {
 		return nil
 	}
 	args := k.command(s, k.words(s, k.text(s)), k.st.last("user").arg(0))
-	if !slices.Contains(args, k.server.arg(0)) {
-		return args
+	if line := k.server.shellLine(args); line != shellLine(args) {
+		return []string{"sh", "-c", "exec " + line}
 	}
-	return []string{"sh", "-c", "exec " + k.server.shellLine(args)}
+	return args
 }

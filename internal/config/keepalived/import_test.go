@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io/fs"
 	"maps"
+	"net/netip"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -261,6 +262,25 @@ func TestConversions(t *testing.T) {
 			expect(t, result, err, c.wants...)
 		})
 	}
+}
+
+func TestAServersAddressWithinAnArgument(t *testing.T) {
+	for address, args := range map[string]map[string]string{
+		"192.0.2.1": {
+			"192.0.2.1": "@", "-h192.0.2.1": "-h@", "--host=192.0.2.1": "'--host='@", "http://192.0.2.1:81/a b": "http://@':81/a b'",
+			"192.0.2.1,192.0.2.10,192.0.2.1": "@,192.0.2.10,@", "192.0.2.100": "192.0.2.100", "10.192.0.2.1": "10.192.0.2.1", "": "''",
+		},
+		"2001:db8::1": {"http://[2001:db8::1]/": "'http://['@']/'", "-a2001:db8::1": "-a@", "2001:db8::1a": "2001:db8::1a", "2001:db8::1:2": "2001:db8::1:2"},
+	} {
+		s := server{statement: &statement{words: []string{"real_server", address}}, addr: netip.MustParseAddr(address)}
+		for arg, want := range args {
+			if got := s.shellLine([]string{"x", arg}); got != "x "+strings.ReplaceAll(want, "@", `"$VIPD_SERVER_HOST"`) {
+				t.Errorf("%q: got %s, want x %s", arg, got, want)
+			}
+		}
+	}
+	result, err := importTexts(virtual("~SEQ(N, 1, 2) real_server 198.51.100.${N} { MISC_CHECK { misc_path \"x -h198.51.100.${N}\" } }"))
+	expect(t, result, err, "\n"+`check = [{ exec = ["sh", "-c", "exec x -h\"$VIPD_SERVER_HOST\""]`, noLoss)
 }
 
 func TestEachNodeKeepsItsServers(t *testing.T) {

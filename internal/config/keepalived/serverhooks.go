@@ -61,11 +61,41 @@ func (c *converter) readServerHooks(t *table, vs *statement, servers []server, f
 func (s server) shellLine(args []string) string {
 	words := make([]string, len(args))
 	for i, arg := range args {
-		if words[i] = shellQuote(arg); arg == s.arg(0) {
-			words[i] = `"$VIPD_SERVER_HOST"`
+		parts := s.aroundAddress(arg)
+		if i == 0 || len(parts) == 1 {
+			words[i] = shellQuote(arg)
+			continue
 		}
+		for j, part := range parts {
+			if part != "" {
+				parts[j] = shellQuote(part)
+			}
+		}
+		words[i] = strings.Join(parts, `"$VIPD_SERVER_HOST"`)
 	}
 	return strings.Join(words, " ")
+}
+
+// aroundAddress splits arg wherever it has the server's address, other than as a piece of a longer one.
+func (s server) aroundAddress(arg string) (parts []string) {
+	if arg == s.arg(0) {
+		return []string{"", ""}
+	}
+	// Within an argument only vipd's own spelling counts, so that the script gets the same text.
+	address, before, after := s.addr.String(), "0123456789.", "0123456789"
+	if s.addr.Is6() {
+		before, after = "0123456789:", "0123456789abcdefABCDEF:"
+	}
+	start, at := 0, 0
+	for piece := range strings.SplitSeq(arg, address) {
+		at += len(piece)
+		end := at + len(address)
+		if at < len(arg) && !strings.ContainsAny(arg[max(0, at-1):at], before) && !strings.ContainsAny(arg[end:min(end+1, len(arg))], after) {
+			parts, start = append(parts, arg[start:at]), end
+		}
+		at = end
+	}
+	return append(parts, arg[start:])
 }
 
 // A serverCase chooses a line for sh by the server that a hook is about.
