@@ -3,6 +3,7 @@ package config
 import (
 	"crypto/sha256"
 	"fmt"
+	"slices"
 )
 
 // Definitions returns a hash of each check and service, by its name in require.
@@ -19,9 +20,11 @@ func Definitions(c *Config) map[string]string {
 	}
 	for name, s := range c.Services {
 		service := *s
-		service.Checks = nil
-		for _, check := range s.Checks {
-			service.Checks = append(service.Checks, check.onAnyNode(c.Node))
+		service.Checks, service.Servers = allOnAnyNode(s.Checks, c.Node), slices.Clone(s.Servers)
+		for i, server := range s.Servers {
+			if server.Checks != nil {
+				service.Servers[i].Checks = new(allOnAnyNode(*server.Checks, c.Node))
+			}
 		}
 		definitions[ServicePrefix+name] = hash(serviceKind.show(&service))
 	}
@@ -35,4 +38,11 @@ func (c *Check) onAnyNode(node string) *Check {
 		check.Equals = ""
 	}
 	return &check
+}
+
+func allOnAnyNode(checks []*Check, node string) (all []*Check) {
+	for _, check := range checks {
+		all = append(all, check.onAnyNode(node))
+	}
+	return all
 }

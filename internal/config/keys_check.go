@@ -224,7 +224,7 @@ func (c *Config) AllChecks() iter.Seq2[string, *Check] {
 			}
 		}
 		for _, name := range slices.Sorted(maps.Keys(c.Services)) {
-			for _, check := range c.Services[name].Checks {
+			for _, check := range c.Services[name].ChecksOn(c.Node) {
 				if !yield("service."+name+".check", check) {
 					return
 				}

@@ -83,6 +83,8 @@ var (
 			"A server with this many gets no more. 0 is no limit.").or(0),
 		field("node", nameKind, func(s *Server) *string { return &s.Node },
 			"Only this node checks and uses the server. List it again for each other node that should.").unset("every node"),
+		field("check", ownChecksKind, func(s *Server) **[]*Check { return &s.Checks },
+			"This server's checks, in place of the service's. With `false` it always counts as healthy.").unset("the service's").with(runsProgram),
 	}, func(v *value, _ *Server) { v.need("address") })))
 
 	checkListKind    = listOf("table, list of tables, or false", serverCheckKind, false)
@@ -100,6 +102,26 @@ var (
 				delete(v.parent.fields, v.key) // the same as not saying
 			}
 			return nil, ok
+		},
+	}
+
+	ownChecksKind = kind[*[]*Check]{
+		name: serverChecksKind.name,
+		read: func(v *value) (*[]*Check, bool) {
+			checks, ok := serverChecksKind.read(v)
+			if on, _ := truth(v.data); on {
+				return nil, ok
+			}
+			return &checks, ok
+		},
+		show: func(checks *[]*Check) setting {
+			switch {
+			case checks == nil:
+				return setting{}
+			case len(*checks) == 0:
+				return boolKind.show(false)
+			}
+			return serverChecksKind.show(*checks)
 		},
 	}
 
@@ -170,7 +192,7 @@ func finishServerChecks(v *value, s *Service) {
 		tcp.shape, tcp.items = table, []*value{tcp.child("tcp", ":")}
 		s.Checks, _ = checkListKind.read(tcp)
 	}
-	for _, c := range s.Checks {
+	for _, c := range s.checksWhere(func(Server) bool { return true }) {
 		c.Name = s.Name
 	}
 }
@@ -179,7 +201,7 @@ func checkServers(v *value, s *Service) {
 	if s.NodePort != 0 && !s.allowsPort(s.NodePort) {
 		v.refuse("node_port", "%q forwarding cannot change the port, so node_port must be the service's only port", s.Forward)
 	}
-	checkLacksPort := slices.ContainsFunc(s.Checks, func(c *Check) bool { return c.Kind.HasTarget() && c.Target.Port == 0 })
+	lacksPort := func(c *Check) bool { return c.Kind.HasTarget() && c.Target.Port == 0 }
 	seen := make(map[netip.AddrPort][]string, len(s.Servers)) // with the nodes
 	for item, server := range each[Server](v, "servers") {
 		addr, port := server.Address.Addr(), server.Address.Port()
@@ -194,7 +216,7 @@ func checkServers(v *value, s *Service) {
 			item.errorf("%s is listed twice", addr)
 		case port != 0 && !s.allowsPort(port):
 			item.errorf(`%q forwarding cannot change the port; write %q without one, or use "nat" or "fullnat"`, s.Forward, addr)
-		case port == 0 && s.FWMark != 0 && checkLacksPort:
+		case port == 0 && s.FWMark != 0 && slices.ContainsFunc(s.ChecksOf(server), lacksPort):
 			item.errorf("with fwmark, neither %s nor the check has a port to try; give the check one", addr)
 		case s.NoBalancer && server.MaxConnections != 0:
 			item.errorf(`max_connections is for IPVS, and has no effect with balancer = "none"`)
@@ -205,6 +227,29 @@ func checkServers(v *value, s *Service) {
 
 // IsFor reports whether a node has the server.
 func (s Server) IsFor(node string) bool { return s.Node == "" || s.Node == node }
+
+// ChecksOf returns the checks that a server must pass.
+func (s *Service) ChecksOf(server Server) []*Check {
+	if server.Checks != nil {
+		return *server.Checks
+	}
+	return s.Checks
+}
+
+// ChecksOn returns the service's checks, and those of their own that a node's servers have.
+func (s *Service) ChecksOn(node string) []*Check {
+	return s.checksWhere(func(server Server) bool { return server.IsFor(node) })
+}
+
+func (s *Service) checksWhere(counts func(Server) bool) []*Check {
+	all := slices.Clone(s.Checks)
+	for _, server := range s.Servers {
+		if server.Checks != nil && counts(server) {
+			all = append(all, *server.Checks...)
+		}
+	}
+	return all
+}
 
 // allowsPort reports whether the service can send to a server's port.
 func (s *Service) allowsPort(port uint16) bool {

@@ -266,8 +266,9 @@ type Server struct {
 	Address        netip.AddrPort // port zero: whichever port of the service was asked for
 	Weight         uint32
 	Backup         bool
-	MaxConnections uint32 // zero: no limit
-	Node           string // the only one that has this server; empty: all
+	MaxConnections uint32    // zero: no limit
+	Node           string    // the only one that has this server; empty: all
+	Checks         *[]*Check // in place of the service's; nil: those. See [Service.ChecksOf].
 }
 
 // IPVS holds the settings that concern all services.

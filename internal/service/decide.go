@@ -38,9 +38,17 @@ func (s Service) UsableWithout(addresses []netip.Addr) (n int) {
 // some runs, so it is only as new as the slowest check allows.
 func (s Service) Result(now time.Time) health.Result {
 	var lag time.Duration
-	for _, c := range s.Config.Checks {
-		step := max(c.Interval, c.RetryInterval+c.Timeout)
-		lag = max(lag, time.Duration(max(c.Rise, c.Fall))*step+c.Timeout)
+	allowFor := func(checks []*config.Check) {
+		for _, c := range checks {
+			step := max(c.Interval, c.RetryInterval+c.Timeout)
+			lag = max(lag, time.Duration(max(c.Rise, c.Fall))*step+c.Timeout)
+		}
+	}
+	allowFor(s.Config.Checks)
+	for _, server := range s.Servers {
+		if server.Checks != nil {
+			allowFor(*server.Checks)
+		}
 	}
 	reason := fmt.Sprintf("%d of %d servers usable", s.Usable, len(s.Servers))
 	return health.Result{Passing: s.Up(), Known: s.Up() || !s.Checking, AsOf: now.Add(-lag), Reason: reason}

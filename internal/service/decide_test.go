@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/google/go-cmp/cmp"
 
@@ -116,6 +117,26 @@ func TestWeightHealthAndDrainAreSeparate(t *testing.T) {
 	}
 	clear(s.Runtime.Drained)
 	s.expect(t, "198.51.100.1:80 3", "198.51.100.2:80 0")
+}
+
+func TestAServersOwnCheckReplacesTheServices(t *testing.T) {
+	s := newStory(t, nat80+`servers = ["198.51.100.1", {address = "198.51.100.2", check = false},
+		{address = "198.51.100.3", check = [{http = "http://:81/", interval = "1m"}, {ping = true}]}]`)
+	s.register("web", "198.51.100.4:80", 1)
+	v, _ := s.decide()
+	var got []string
+	for key, spec := range checks(v.lists) {
+		got = append(got, fmt.Sprintf("%s %s %s", key.server.Addr(), spec.Check.Name, spec.Check.Kind))
+		s.verdicts[key.server.String()] = failing
+	}
+	slices.Sort(got)
+	if diff := cmp.Diff([]string{"198.51.100.1 web tcp", "198.51.100.3 web http", "198.51.100.3 web ping", "198.51.100.4 web tcp"}, got); diff != "" {
+		t.Errorf("checks (-want +got):\n%s", diff)
+	}
+	s.expect(t, "198.51.100.1:80 dead", "198.51.100.2:80 1", "198.51.100.3:80 dead", "198.51.100.4:80 dead")
+	if now := time.Now(); now.Sub(v.services[0].Result(now).AsOf) < 3*time.Minute {
+		t.Error("the service's result is newer than its slowest server's can be")
+	}
 }
 
 func TestBackupsServeOnlyBelowMinHealthy(t *testing.T) {

@@ -165,7 +165,7 @@ type checkKey struct {
 // eachCheck visits a member's checks. One that serves a list of ports must pass on each.
 func (l serverList) eachCheck(m member, visit func(checkKey, *config.Check)) {
 	s := l.config
-	for i, check := range s.Checks {
+	for i, check := range s.ChecksOf(m.Server) {
 		ports := []uint16{m.Address.Port()}
 		if ports[0] == 0 && len(s.Ports) > 0 {
 			if ports = s.Ports; !needsPort(check) {

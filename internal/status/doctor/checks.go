@@ -35,7 +35,7 @@ func (f *facts) guards(vip *config.VIP) (guards []guard) {
 		if c := f.cfg.Checks[name]; c != nil {
 			add("check "+name, c)
 		} else if s := f.cfg.Services[strings.TrimPrefix(name, config.ServicePrefix)]; s != nil {
-			for _, c := range s.Checks {
+			for _, c := range s.ChecksOn(f.cfg.Node) {
 				add("a check of service "+s.Name, c)
 			}
 		}
