@@ -17,44 +17,59 @@ import (
 
 var checkerKeywords = []string{"TCP_CHECK", "HTTP_GET", "SSL_GET", "SMTP_CHECK", "DNS_CHECK", "UDP_CHECK", "MISC_CHECK", "PING_CHECK"}
 
-// convertChecks gives a service the checks that all its real servers have:
-// keepalived has checks for each server, and vipd for each service.
-func (c *converter) convertChecks(t *table, vs *statement, reals []server, f *front, method forwarding, protocol string) {
-	var all []item
-	servers := map[string]int{} // that have each check
-	for _, s := range reals {
-		own := map[string]bool{}
-		for _, st := range s.all(checkerKeywords...) {
-			k := checker{converter: c, st: st, server: s, vs: vs, usualPort: s.port}
-			if s.port == 0 || method.keepsPort() {
-				k.usualPort = int(f.onlyPort())
-			}
-			for _, keys := range k.convert() {
-				if text := "{ " + keys + " }"; !own[text] {
-					own[text], all = true, append(all, item{st.place, text})
-					servers[text]++
-				}
+// checksOf returns the checks of a server, each once.
+func (c *converter) checksOf(s server, vs *statement, f *front, method forwarding) (checks []item) {
+	seen := map[string]bool{}
+	for _, st := range s.all(checkerKeywords...) {
+		k := checker{converter: c, st: st, server: s, vs: vs, usualPort: s.port}
+		if s.port == 0 || method.keepsPort() {
+			k.usualPort = int(f.onlyPort())
+		}
+		for _, keys := range k.convert() {
+			if text := "{ " + keys + " }"; !seen[text] {
+				seen[text], checks = true, append(checks, item{st.place, text})
 			}
 		}
 	}
-	var common []item
-	for _, check := range all {
-		switch servers[check.text] {
-		case len(reals):
-			common, servers[check.text] = append(common, check), 0
-		case 0: // taken already
-		default:
-			c.notes.lose(check.place, "this check is not carried over: vipd checks all servers of a service alike, and not all have it")
+	return checks
+}
+
+// convertChecks gives a service the checks that most of its real servers have.
+// For each server it returns the value of its own check, or "" if it needs none.
+func (c *converter) convertChecks(t *table, vs *statement, servers []server, f *front, method forwarding, protocol string) []string {
+	own, count, reals := make([]string, len(servers)), map[string]int{}, 0
+	usual, first := "false", map[string][]item{}
+	for i, s := range servers {
+		own[i] = "false"
+		if s.sorry { // keepalived never checks it
+			continue
+		}
+		checks := c.checksOf(s, vs, f, method)
+		if len(checks) > 0 {
+			own[i] = "[" + strings.Join((&entry{items: checks}).sortedTexts(), ", ") + "]"
+		}
+		reals++
+		if first[own[i]] == nil {
+			first[own[i]] = checks
+		}
+		if count[own[i]]++; count[own[i]] > count[usual] {
+			usual = own[i]
 		}
 	}
-	switch {
-	case len(common) > 0:
-		t.setList("check", common)
-	case len(all) > 0 && protocol == "tcp" && f.fwmark == "":
-		c.notes.lose(vs.place, "with no check common to all, the servers get vipd's default, a TCP connection")
-	default:
+	if count[usual] == 1 && reals > 1 { // it is that server's own, and not for one that is added later
+		if usual = "false"; protocol == "tcp" && f.fwmark == "" {
+			return own // the service has vipd's default
+		}
+	}
+	if t.setList("check", first[usual]); usual == "false" {
 		t.set(vs.place, "check", "false")
 	}
+	for i := range own {
+		if own[i] == usual {
+			own[i] = ""
+		}
+	}
+	return own
 }
 
 // A checker is one check of one real server.

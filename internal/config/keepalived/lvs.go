@@ -87,21 +87,18 @@ func (c *converter) convertService(vs *statement, f *front) {
 	}
 	c.convertScheduling(vs, t)
 
+	reals := slices.DeleteFunc(slices.Clone(servers), func(s server) bool { return s.sorry })
+	c.convertQuorum(vs, t, reals, len(reals) < len(servers))
+	ownChecks := c.convertChecks(t, vs, servers, f, method, protocol)
 	var items []item
-	var reals []server
-	for _, s := range servers {
+	for i, s := range servers {
 		// Direct routing and tunnels cannot change the port, so there it only concerns the checks.
 		port := s.port
 		if method.keepsPort() {
 			port = 0
 		}
-		items = append(items, item{s.place, c.serverText(s, port)})
-		if !s.sorry {
-			reals = append(reals, s)
-		}
+		items = append(items, item{s.place, c.serverText(s, port, ownChecks[i])})
 	}
-	c.convertQuorum(vs, t, reals, len(reals) < len(servers))
-	c.convertChecks(t, vs, reals, f, method, protocol)
 	t.setList("servers", items)
 	if first {
 		c.readServerHooks(t, vs, servers, f, method, protocol)
@@ -210,7 +207,7 @@ func (c *converter) forwardingOf(s *statement) forwarding {
 	return forwarding{forward: "nat"}
 }
 
-func (c *converter) serverText(s server, port int) string {
+func (c *converter) serverText(s server, port int, check string) string {
 	address := config.Quote(s.addr.String())
 	if port != 0 {
 		address = config.Quote(netip.AddrPortFrom(s.addr, uint16(port)).String())
@@ -224,6 +221,9 @@ func (c *converter) serverText(s server, port int) string {
 	}
 	if s.sorry {
 		options += ", backup = true"
+	}
+	if check != "" {
+		options += ", check = " + check
 	}
 	if options == "" {
 		return address
