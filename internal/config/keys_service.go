@@ -56,6 +56,9 @@ var serviceKind = tableOf([]key[Service]{
 		"How long a hook may run.").or("10s").with(addedLater),
 }, finishService)
 
+// MaxIdleTimeout fits the 31 bits in which the kernel counts ticks, at 1000 a second.
+const MaxIdleTimeout = 24 * day
+
 // Schedulers are those that Linux has.
 var Schedulers = []string{"rr", "wrr", "lc", "wlc", "lblc", "lblcr", "dh", "sh", "mh", "sed", "nq", "fo", "ovf", "twos"}
 
@@ -128,6 +131,18 @@ var (
 	ipvsKind = tableOf([]key[IPVS]{
 		field("sync", syncKind, func(i *IPVS) **Sync { return &i.Sync },
 			"Copies the kernel's connection table between nodes, so that connections can follow a VIP.").unset("off"),
+		field("timeouts", optional(inline(idleTimeoutsKind)), func(i *IPVS) *Timeouts { return &i.Timeouts },
+			"How long the kernel remembers an idle connection, in other programs' services too.").unset("the kernel's"),
+	}, nil)
+
+	idleKind         = optional(seconds(time.Second, MaxIdleTimeout))
+	idleTimeoutsKind = tableOf([]key[Timeouts]{
+		field("tcp", idleKind, func(t *Timeouts) *time.Duration { return &t.TCP },
+			"For an open TCP connection.").unset("the kernel's, at first 15m"),
+		field("tcp_fin", idleKind, func(t *Timeouts) *time.Duration { return &t.TCPFin },
+			"For a TCP connection after a FIN.").unset("the kernel's, at first 2m"),
+		field("udp", idleKind, func(t *Timeouts) *time.Duration { return &t.UDP },
+			"For a UDP flow.").unset("the kernel's, at first 5m"),
 	}, nil)
 
 	syncKind = tableOf([]key[Sync]{

@@ -159,7 +159,7 @@ func TestEveryKey(t *testing.T) {
 				Labels: map[string]string{"Mode": "tcp"},
 			},
 		},
-		IPVS: IPVS{Sync: &Sync{"eth1", 9}},
+		IPVS: IPVS{Sync: &Sync{"eth1", 9}, Timeouts: Timeouts{TCP: time.Hour, TCPFin: 30 * time.Second, UDP: 15 * time.Second}},
 		BGP: &BGP{ASN: 4200000001, RouterID: ip("192.0.2.1"), HoldTime: 3 * s, GracefulRestart: 2 * time.Minute, Peers: map[string]*BGPPeer{
 			"tor1": {Name: "tor1", Address: ip("192.0.2.254"), Port: 1179, Source: ip("192.0.2.1"), ASN: 65000, PasswordFile: "/etc/vipd/bgp-password", Multihop: 2},
 			"tor2": {Name: "tor2", Interface: "eth1", Port: 179, BFD: &BFD{50 * time.Millisecond, 4}},

@@ -273,7 +273,13 @@ type Server struct {
 
 // IPVS holds the settings that concern all services.
 type IPVS struct {
-	Sync *Sync // nil: off
+	Sync     *Sync // nil: off
+	Timeouts Timeouts
+}
+
+// Timeouts say how long IPVS remembers an idle connection. Zero leaves the kernel's.
+type Timeouts struct {
+	TCP, TCPFin, UDP time.Duration
 }
 
 // Sync is the kernel's connection sync daemon.

@@ -59,6 +59,8 @@ func TestKernel(t *testing.T) {
 	foreign := saved()
 	want, lines := everyKind()
 	want.Sync = Sync{Sync: config.Sync{Interface: "eth0", ID: 9}, Backup: true}
+	want.Timeouts = config.Timeouts{TCP: config.MaxIdleTimeout, UDP: 15 * time.Second}
+	expectTimeouts := func(seconds string) { t.Helper(); expectText(t, host.Run("ipvsadm", "-L", "--timeout"), seconds) }
 
 	t.Log("every kind of service")
 	first := newReconciler(quiet)
@@ -66,6 +68,7 @@ func TestKernel(t *testing.T) {
 	expectText(t, saved(), lines...)
 	expectText(t, host.Run("ipvsadm", "-Ln", "--thresholds"), " 100 ")
 	expectText(t, host.Run("ipvsadm", "-L", "--daemon"), "backup sync daemon (mcast=eth0, syncid=9")
+	expectTimeouts("2073600 120 15")
 
 	t.Log("after a crash, the table reads back as wanted and needs no write")
 	r := newReconciler(quiet)
@@ -83,6 +86,7 @@ func TestKernel(t *testing.T) {
 	host.Run("ipvsadm", "-E", "-t", "192.0.2.100:80", "-s", "rr")
 	host.Run("ipvsadm", "-a", "-t", "192.0.2.100:80", "-r", "198.51.100.66", "-m")
 	host.Run("ipvsadm", "--stop-daemon", "backup")
+	host.Run("ipvsadm", "--set", "0", "77", "77")
 	testkit.Must(t, r.sysctls.write(trackConnections.path, "0"))
 	want.Sync.Master = true
 	pass(r, want)
@@ -92,6 +96,12 @@ func TestKernel(t *testing.T) {
 	if on, _ := r.sysctls.read(trackConnections.path); on != "1" || strings.Contains(mended, "198.51.100.66") {
 		t.Errorf("conntrack is %s, and the table:\n%s", on, mended)
 	}
+	expectTimeouts("2073600 77 15")
+
+	t.Log("a timeout that is no longer wanted is put back")
+	want.Timeouts.UDP = 0
+	pass(first, want)
+	expectTimeouts("2073600 77 300")
 
 	t.Log("a missing scheduler fails its own service only, on a passive standby too")
 	broken := natService(1)

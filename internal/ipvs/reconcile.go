@@ -17,6 +17,7 @@ type reconciler struct {
 	masq6    masquerade
 	local    localRoutes
 	daemons  syncDaemons
+	timeouts timeouts
 	current  bool // the copy of the kernel's table can be trusted
 }
 
@@ -28,6 +29,7 @@ func newReconciler(log *slog.Logger) *reconciler {
 		masq6:    masquerade{log: log, v6: true},
 		local:    localRoutes{log: log},
 		daemons:  syncDaemons{log: log},
+		timeouts: timeouts{log: log},
 	}
 }
 
@@ -114,7 +116,11 @@ func (r *reconciler) applyHost(want Table, verify bool, out *outcome) {
 		out.warn(r.sysctls.ensure(sysctlsForSync))
 	}
 	out.warn(r.daemons.apply(want.Sync, verify))
+	if len(want.Services) > 0 {
+		out.warn(r.timeouts.apply(r.services.kernel, want.Timeouts, verify))
+	}
 	if r.idle(want) {
+		out.warn(r.timeouts.apply(r.services.kernel, config.Timeouts{}, verify))
 		out.warn(r.sysctls.restore())
 	}
 }

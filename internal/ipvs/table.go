@@ -16,8 +16,9 @@ type Table struct {
 	Services map[Key]Service
 	// Local are addresses that this host must accept as a direct-routing
 	// server does: without having them on a link or answering ARP for them.
-	Local []netip.Addr
-	Sync  Sync
+	Local    []netip.Addr
+	Sync     Sync
+	Timeouts config.Timeouts
 }
 
 // Sync says which of the kernel's connection sync daemons should run.

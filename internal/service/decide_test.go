@@ -71,7 +71,7 @@ func (s *story) decide() (*view, ipvs.Table) {
 			return health.Result{Known: true, Passing: true}
 		}))
 	}
-	return v, table(v.lists, v.services, s.Config.IPVS.Sync, map[netip.Addr]bool{s.Nodes[0].Address: true})
+	return v, table(v.lists, v.services, s.Config.IPVS, map[netip.Addr]bool{s.Nodes[0].Address: true})
 }
 
 // expect compares the table, written as lines of "LISTENER SERVER WEIGHT|dead|undecided".
@@ -136,6 +136,13 @@ func TestAServersOwnCheckReplacesTheServices(t *testing.T) {
 	s.expect(t, "198.51.100.1:80 dead", "198.51.100.2:80 1", "198.51.100.3:80 dead", "198.51.100.4:80 dead")
 	if now := time.Now(); now.Sub(v.services[0].Result(now).AsOf) < 3*time.Minute {
 		t.Error("the service's result is newer than its slowest server's can be")
+	}
+}
+
+func TestTimeoutsReachTheTable(t *testing.T) {
+	_, table := newStory(t, nat80+"[ipvs.timeouts]\ntcp = '1h'\ntcp_fin = '1m'\nudp = '1s'").decide()
+	if table.Timeouts != (config.Timeouts{TCP: time.Hour, TCPFin: time.Minute, UDP: time.Second}) {
+		t.Errorf("got %+v", table.Timeouts)
 	}
 }
 

@@ -147,7 +147,7 @@ func (f *Farm) decide(in Input, isNew bool) {
 	for _, l := range v.lists {
 		v.services = append(v.services, l.decide(verdicts))
 	}
-	serial := f.balancer.Set(table(v.lists, v.services, in.Config.IPVS.Sync, f.ownAddresses(v.lists)))
+	serial := f.balancer.Set(table(v.lists, v.services, in.Config.IPVS, f.ownAddresses(v.lists)))
 	for name, vip := range in.VIPs {
 		if from, was := old.heldFrom[name]; vip.Held && was {
 			v.heldFrom[name] = from

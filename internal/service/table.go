@@ -34,8 +34,8 @@ func behind(key ipvs.Key, server netip.AddrPort) (netip.AddrPort, bool) {
 
 // table turns decisions, one for each list, into what the kernel should
 // have. own holds this host's addresses.
-func table(all []serverList, decided []Service, sync *config.Sync, own map[netip.Addr]bool) ipvs.Table {
-	t := ipvs.Table{Services: map[ipvs.Key]ipvs.Service{}}
+func table(all []serverList, decided []Service, settings config.IPVS, own map[netip.Addr]bool) ipvs.Table {
+	t := ipvs.Table{Services: map[ipvs.Key]ipvs.Service{}, Timeouts: settings.Timeouts}
 	for i, l := range all {
 		// A node that is sent packets addressed to a VIP must take them in whether
 		// it holds or not, and unless it holds must never balance them again.
@@ -58,8 +58,8 @@ func table(all []serverList, decided []Service, sync *config.Sync, own map[netip
 			}
 			service.Servers = kernelServers(key, decided[i].Servers, service.Passive, own)
 			t.Services[key] = service
-			if sync != nil {
-				t.Sync.Sync = *sync
+			if settings.Sync != nil {
+				t.Sync.Sync = *settings.Sync
 				t.Sync.Master = t.Sync.Master || l.role == active
 				t.Sync.Backup = t.Sync.Backup || l.role == standby || l.config.VIP == ""
 			}
