@@ -56,6 +56,7 @@ func convert(n *node, files fileSystem, shared *catalog, found notes) error {
 	if len(c.owners) > config.MaxAddresses {
 		return fmt.Errorf("%s: there are %d addresses, and vipd's limit is %d", n.root.file, len(c.owners), config.MaxAddresses)
 	}
+	c.convertTimeouts()
 	if err := c.convertLVS(); err != nil {
 		return err
 	}

@@ -205,6 +205,11 @@ var conversions = []struct {
 	{instance("nopreempt", "smtp_alert"), []string{"!# a:"}},
 	{instance("lvs_sync_daemon_interface eth1", "virtual_router_id 7"), []string{`sync = { interface = "eth1", id = 7 }`}},
 	{"global_defs { lvs_sync_daemon eth1 inst V id 9 port 1 }\n" + instance(), []string{"id = 9 }", "a:1: FILL IN: the sync daemon's port"}},
+	{"global_defs {\nlvs_sync_daemon eth1\nlvs_timeouts udp 15 tcp 1\nlvs_timeouts tcpfin 30 tcp 7200\n}\n" + virtual(realServer), []string{
+		`timeouts = { tcp = "2h", tcp_fin = "30s", udp = "15s" }`, "\nsync = ", "!# a:",
+	}},
+	{"global_defs { lvs_timeouts tcp 5x udp 0 sctp tcpfin }\n" + virtual(realServer), []string{`note: tcp "5x" is ignored`, `"sctp" is ignored`, `"tcpfin" is ignored`, "![ipvs]", noLoss}},
+	{"global_defs { lvs_timeouts tcp 2678400 }\n" + virtual(realServer), []string{"a:1: FILL IN: the tcp timeout is cut", "\ntimeouts = { tcp"}},
 	// Virtual servers.
 	{virtual(realServer), []string{"[service.v-80]\nvip = \"v\"\nport = 80\nforward = \"nat\"\ncheck = false\n", "!# a:"}},
 	{virtual("sorry_server 198.51.100.1"), []string{"a:6: note: virtual_server is ignored", "![service"}},

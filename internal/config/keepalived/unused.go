@@ -81,7 +81,6 @@ var gaps = []gap{
 	lost(`inhibit_on_failure|sorry_server_inhibit`, "vipd stops sending to a failed server at once, open connections included"),
 	lost(`misc_dynamic`, "any exit status but 0 fails the check, and weights stay as configured"),
 	lost(`net_namespace\w*`, "start vipd inside that namespace"),
-	lost(`lvs_timeouts`, "set them with ipvsadm --set"),
 	lost(`hysteresis|lthreshold`, "vipd has nothing like it").unless(func(n float64) bool { return n == 0 }),
 	lost(`ops|persistence_(engine|granularity)|bindto|bind_(port|if)|fwmark|host|(min|max)_reply_length|quorum_max|FILE_CHECK|SSL|reload_time_file`,
 		"vipd has nothing like it"),

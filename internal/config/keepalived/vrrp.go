@@ -2,11 +2,8 @@ package keepalived
 
 import (
 	"cmp"
-	"fmt"
 	"slices"
 	"strings"
-
-	"github.com/vipd-project/vipd/internal/config"
 )
 
 // A vip is a sync group, or an instance that is in none.
@@ -95,29 +92,4 @@ func (c *converter) convertVIP(v *vip) {
 	c.convertTracking(v, t, r)
 	c.readHooks(v, r)
 	c.roles[v.name] = r
-}
-
-// convertSync carries over lvs_sync_daemon, or its older form inside an instance.
-func (c *converter) convertSync(instances []*statement, named map[string]*statement) {
-	s := c.first(c.globals, "lvs_sync_daemon")
-	name, _ := after(s.args(), "inst")
-	instance := named[cmp.Or(name, s.arg(1))]
-	for _, candidate := range instances {
-		if old := candidate.last("lvs_sync_daemon_interface"); old != nil && s == nil {
-			s, instance = old, candidate
-		}
-	}
-	if s == nil {
-		return
-	}
-	id := instance.last("virtual_router_id")
-	if given, ok := after(s.args(), "id"); ok {
-		id = &statement{place: s.place, words: []string{"id", given}}
-	}
-	for _, option := range []string{"maxlen", "port", "ttl", "group"} {
-		if _, ok := after(s.args(), option); ok {
-			c.notes.lose(s.place, "the sync daemon's %s is not carried over; vipd uses the kernel's default", option)
-		}
-	}
-	c.newTable(s.place, "ipvs", "").set(s.place, "sync", fmt.Sprintf("{ interface = %s, id = %d }", config.Quote(s.arg(0)), c.number(id, 0, 255, 0)))
 }
