@@ -204,6 +204,8 @@ var conversions = []struct {
 	{mail + instance("nopreempt"), []string{"!# a:"}},
 	{instance("nopreempt", "smtp_alert"), []string{"!# a:"}},
 	{instance("lvs_sync_daemon_interface eth1", "virtual_router_id 7"), []string{`sync = { interface = "eth1", id = 7 }`}},
+	{instance("lvs_sync_daemon_interface", "eth1"), []string{"a:4: FILL IN: lvs_sync_daemon_interface has no link's name", "!\n[ipvs]"}},
+	{"global_defs {\nlvs_sync_daemon\nlvs_sync_daemon eth1\nlvs_sync_daemon eth2\n}\n" + instance("nopreempt"), []string{"a:2: note: lvs_sync_daemon is ignored", `"eth1"`, "a:4: note: a second", noLoss}},
 	{"global_defs { lvs_sync_daemon eth1 inst V id 9 port 1 }\n" + instance(), []string{"id = 9 }", "a:1: FILL IN: the sync daemon's port"}},
 	{"global_defs {\nlvs_sync_daemon eth1\nlvs_timeouts udp 15 tcp 1\nlvs_timeouts tcpfin 30 tcp 7200\n}\n" + virtual(realServer), []string{
 		`timeouts = { tcp = "2h", tcp_fin = "30s", udp = "15s" }`, "\nsync = ", "!# a:",

@@ -21,11 +21,26 @@ func (c *converter) ipvsTable(at place) *table {
 
 // convertSync carries over lvs_sync_daemon, or its older form inside an instance.
 func (c *converter) convertSync(instances []*statement, named map[string]*statement) {
-	s := c.first(c.globals, "lvs_sync_daemon")
+	var s *statement
+	for _, line := range c.globals.all("lvs_sync_daemon") {
+		switch {
+		case s != nil:
+			c.notes.note(line.place, "a second lvs_sync_daemon is ignored, as in keepalived")
+		case len(line.args()) == 0:
+			c.notes.note(line.place, "lvs_sync_daemon is ignored, as in keepalived: it names no link")
+		default:
+			s = line
+		}
+	}
 	name, _ := after(s.args(), "inst")
 	instance := named[cmp.Or(name, s.arg(1))]
 	for _, candidate := range instances {
-		if old := candidate.last("lvs_sync_daemon_interface"); old != nil && s == nil {
+		switch old := candidate.last("lvs_sync_daemon_interface"); {
+		case old == nil || s != nil:
+		case len(old.args()) == 0:
+			c.notes.lose(old.place, "lvs_sync_daemon_interface has no link's name on its line, so keepalived 2.2.7 exits when it reads this; "+
+				"to copy connections, set sync in [ipvs]")
+		default:
 			s, instance = old, candidate
 		}
 	}
