@@ -230,6 +230,9 @@ var conversions = []struct {
 		"\ncheck = [{ tcp", `"198.51.100.1", check = [{ ping`, "\n  \"198.51.100.11\",\n  \"198.51.100.12\",", noLoss,
 	}},
 	{virtual(realServer+" {\nTCP_CHECK\nPING_CHECK\n}", realServer+"1 {\nPING_CHECK\nTCP_CHECK\n}"), []string{"\ncheck = [\n  { tcp", "!, check ="}},
+	{virtual(realServer+" {\nMISC_CHECK\nTCP_CHECK { retry 5000 }\n}", realServer+"1 { TCP_CHECK }"), []string{
+		"a:7: FILL IN: this server has the service's check", `{ address = "198.51.100.1" },`, `"198.51.100.11", check = [{ tcp`,
+	}},
 	{virtual("sorry_server 198.51.100.2", realServer+" { TCP_CHECK }"), []string{"backup = true, check = false }", "\ncheck = [{ tcp", noLoss}},
 	{"virtual_server 192.0.2.1 53 {\n" + realServer + " { DNS_CHECK }\n" + realServer + "1 { PING_CHECK }\n}", []string{"\ncheck = false", ", check = [{ dns", ", check = [{ ping", noLoss}},
 	{"virtual_server 2001:db8::1 80 { real_server 2001:db8:1::1 81 }", []string{`address = "2001:db8::1"`, `"[2001:db8:1::1]:81"`}},

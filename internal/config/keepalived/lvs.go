@@ -240,6 +240,12 @@ func withNode(text, node string) string {
 	return keys + ", node = " + config.Quote(node) + " }"
 }
 
+// withoutCheck takes a list of checks out of what serverText or withNode returned.
+func withoutCheck(text string) string {
+	before, checks, _ := strings.Cut(text, ", check = [")
+	return before + checks[strings.LastIndex(checks, "]")+1:]
+}
+
 func (c *converter) convertScheduling(vs *statement, t *table) {
 	s := vs.last("lvs_sched", "lb_algo")
 	scheduler := c.text(s)

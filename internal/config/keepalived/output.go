@@ -95,7 +95,7 @@ func (d *document) checkedText(homes map[place]string, found notes) (string, err
 			if o.table == nil || round == maxRounds {
 				return "", fmt.Errorf("too much of the result would be refused, such as: %s", p)
 			}
-			o.drop(p.Message, found)
+			o.drop(p, found)
 		}
 	}
 }
@@ -107,14 +107,19 @@ type origin struct {
 	item  *item
 }
 
-func (o origin) drop(reason string, found notes) {
-	at := o.table.place
+func (o origin) drop(p config.Problem, found notes) {
+	at, reason := o.table.place, p.Message
 	if o.item != nil {
 		at = o.item.place
 	}
 	if o.item == nil || o.entry.vital {
 		found.lose(at, "[%s] is left out: %s", o.table.path(), reason)
 		o.table.dropped = true
+		return
+	}
+	if strings.HasPrefix(p.Key, o.table.path()+".servers.check") {
+		found.lose(at, "this server has the service's check, and not its own: %s", reason)
+		o.item.text = withoutCheck(o.item.text)
 		return
 	}
 	found.lose(at, "left out of %s.%s: %s", o.table.path(), o.entry.key, reason)
