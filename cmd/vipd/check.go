@@ -127,10 +127,24 @@ func configWarnings(cfg *config.Config) (warnings []string) {
 			warnings = append(warnings, "vip."+name+" has accept = false, so the service at its address gets no traffic")
 		}
 	}
+	warnings = append(warnings, strayServers(cfg)...)
 	if len(cfg.Etcd.Endpoints)+len(cfg.Etcd.Members) > 0 {
 		return warnings
 	}
 	return append(warnings, standaloneWarnings(cfg)...)
+}
+
+// strayServers lists the servers whose node is none that may hold their service's VIP.
+func strayServers(cfg *config.Config) (warnings []string) {
+	for _, name := range slices.Sorted(maps.Keys(cfg.Services)) {
+		s := cfg.Services[name]
+		for _, server := range s.Servers {
+			if vip := cfg.VIPs[s.VIP]; vip != nil && server.Node != "" && !vip.Allows(server.Node) {
+				warnings = append(warnings, fmt.Sprintf("service.%s has %s for the node %s alone, which is not in the nodes of vip.%s", name, server.Address.Addr(), server.Node, s.VIP))
+			}
+		}
+	}
+	return warnings
 }
 
 func balancesAt(cfg *config.Config, vip *config.VIP) bool {

@@ -67,6 +67,12 @@ service.web = { `+at+`, port = 80, forward = "nat", servers = ["192.0.2.11"] }`)
 	}
 }
 
+func TestCheckWarnsOfAServerThatNoHolderHas(t *testing.T) {
+	path := writeFile(t, t.TempDir(), "vipd.toml", `vip.web = { addresses = ["192.0.2.100"], nodes = ["lb1", "lb2"] }
+service.web = { vip = "web", port = 80, forward = "nat", servers = [{ address = "192.0.2.11", node = "lb11" }] }`)
+	expectRun(t, []string{"check", "--config", path}, 0, "vipd.toml: ok", "warning: service.web has 192.0.2.11 for the node lb11 alone")
+}
+
 func TestAStrayArgumentNamesItsFlag(t *testing.T) {
 	expectRun(t, []string{"check", "my.toml"}, exitUsage, `--config "my.toml"`)
 	expectRun(t, []string{"run", "192.0.2.100/24"}, exitUsage, `--address "192.0.2.100/24"`)

@@ -41,7 +41,7 @@ var checkKeys = []key[Check]{
 	field("body", regexpKind, func(c *Check) **regexp.Regexp { return &c.Body },
 		"For `http`: must match somewhere in the body."),
 	field("body_md5", word("MD5 sum", parseMD5), func(c *Check) *string { return &c.BodyMD5 },
-		"For `http`: the whole body must have this sum, as `md5sum` prints it."),
+		"For `http`: the whole body must have this sum, the 32 digits that `md5sum` prints."),
 	field("host", lineKind, func(c *Check) *string { return &c.Host },
 		"For `http`, `patroni` and `grpc`: the host to ask for, and the TLS server name.").unset("that of the target"),
 	field("ca_file", pathKind, func(c *Check) *string { return &c.CAFile },

@@ -115,6 +115,10 @@ var (
 			if on, _ := truth(v.data); on {
 				return nil, ok
 			}
+			if ok && v.shape != scalar && len(checks) == 0 {
+				v.errorf("is empty; write false for a server that always counts as healthy, or leave the key out")
+				return nil, false
+			}
 			return &checks, ok
 		},
 		show: func(checks *[]*Check) setting {

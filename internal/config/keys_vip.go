@@ -284,7 +284,7 @@ func checkAnnounce(v *value, vip *VIP) {
 
 func checkAnycast(v *value, vip *VIP) {
 	v.forbid("needs a single holder, and an anycast VIP has none", "prefer", "preempt_after", "avoid", "want", "on_conflict", "without_quorum", "snat_sources")
-	v.forbid("needs the fence, and an anycast VIP has none", "accept")
+	v.forbid("is for a VIP behind the fence, and an anycast VIP has none", "accept")
 	v.forbid("needs nodes to agree through etcd, which anycast does without; list the addresses", "resolve", "dhcp", "pool")
 	for _, method := range vip.Announce {
 		if !method.Routed() {

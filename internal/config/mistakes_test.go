@@ -161,6 +161,7 @@ var mistakes = []struct{ text, want string }{
 	{web + "announce = ['none', 'arp']", "cannot go with"},
 	{web + "announce = 'exec'", "needs exec = {"},
 	{web + "announce = 'upnp'", "add a [service.NAME]"},
+	{web + "[service.s]\nvip = 'web'\nport = 80\nforward = 'nat'\nservers = [{ address = '192.0.2.11', check = [] }]", "is empty; write false"},
 	{web + "announce = 'upnp'\naccept = false\n[service.s]\nvip = 'web'\nport = 80\nbalancer = 'none'\nservers = ['192.0.2.11']", "which accept = false forbids"},
 	{web + "exec.assign = 'x'", `no effect without "exec"`},
 	{web + "bgp.prepend = 1", `no effect without "bgp"`},

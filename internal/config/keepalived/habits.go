@@ -2,6 +2,7 @@ package keepalived
 
 import (
 	"fmt"
+	"net/netip"
 	"regexp"
 	"slices"
 	"strings"
@@ -34,6 +35,9 @@ func (c *converter) noteHabits(s *statement, name string, h habits) {
 			way = "use the privileged drop-in"
 		}
 		say("writes %s, which the sandbox forbids, and a shell skips a command whose redirection fails; to allow it, %s, %s", h.writes, way, seeRoot)
+	}
+	if i := slices.IndexFunc(h.plumbs, func(a netip.Addr) bool { return c.owners[a] != nil }); i >= 0 {
+		say("adds or removes %s, which vipd does itself, and undoes when another program does it; remove those lines", h.plumbs[i])
 	}
 	if !isCheck && h.sleeps {
 		say("sleeps, and the VIP's next hook waits for it; keepalived runs them side by side")

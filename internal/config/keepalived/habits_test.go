@@ -26,6 +26,8 @@ func TestWhatAScriptDoesOtherwise(t *testing.T) {
 		{hook, "echo 1 > /proc/sys/vm/x", "use the privileged drop-in"},
 		{hook, "a >/dev/null 2>&1; b >/tmp/x; c >/proc/sys/net/x; d >/run/vipd/x </etc/x", nought},
 		{hook, "echo \"a > /b\" # >/c", nought},
+		{hook, "VIP=192.0.2.100\nip -4 addr delete $VIP/32 dev eth0", "/x.sh adds or removes 192.0.2.100"},
+		{hook, "ip addr add 192.0.2.7/32 dev eth0", nought},
 		{hook, "a; sleep 5", "/x.sh sleeps, and the VIP's next hook waits"},
 		{hook, "(sleep 5; a) &\n# sleep 1", nought},
 		{instance("nopreempt", `notify_master "/bin/sh -c 'date >/etc/x'"`), "", "this command writes /etc/x"},

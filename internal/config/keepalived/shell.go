@@ -1,6 +1,7 @@
 package keepalived
 
 import (
+	"net/netip"
 	"path"
 	"regexp"
 	"slices"
@@ -12,7 +13,8 @@ type habits struct {
 	restart  string // a command that starts a service
 	writes   string // a file that the sandbox keeps it from writing
 	sleeps   bool
-	linkArgs []string // the words, such as $2, that it takes for a link's name
+	linkArgs []string     // the words, such as $2, that it takes for a link's name
+	plumbs   []netip.Addr // that it adds to a link, or removes
 }
 
 const (
@@ -34,6 +36,7 @@ var (
 	inert       = regexp.MustCompile(`"[^"\n]*"|'[^'\n]*'|(?m:(?:^|\s)#.*)`)
 	writable    = regexp.MustCompile(`^/(dev|tmp|var/tmp|proc/(sys/net|self)|(var/)?run/vipd|var/lib/vipd)/`)
 	sleeping    = regexp.MustCompile(commandStart + `(?:/usr)?(?:/bin/)?sleep +(?:[^\n]*[^&\s])[ \t]*$`)
+	plumbingUse = regexp.MustCompile(`\bip +(?:-\S+ +)*a\w* +(?:add|del\w*|replace) +"?([[:xdigit:].:]+)`)
 	linkUse     = regexp.MustCompile(`(?:\b(?:conf|neigh|class/net)[./]|(?:\bdev|\blink set|\bifconfig|\bethtool|\b(?:ip6?tables|arping)\b.* -[ioI]) +)"?(\$\d)`)
 )
 
@@ -52,6 +55,11 @@ func habitsOf(text string) (h habits) {
 	}
 	for _, m := range linkUse.FindAllStringSubmatch(text, -1) {
 		h.linkArgs = append(h.linkArgs, m[1])
+	}
+	for _, m := range plumbingUse.FindAllStringSubmatch(text, -1) {
+		if addr, err := netip.ParseAddr(m[1]); err == nil {
+			h.plumbs = append(h.plumbs, addr)
+		}
 	}
 	return h
 }

@@ -245,13 +245,7 @@ func TestAnIdleFenceLeavesThePacketPath(t *testing.T) {
 
 func TestALinkLocalAddressIsFencedOnItsLinkOnly(t *testing.T) {
 	t.Parallel()
-	l := lab.New(t)
-	one, two := l.Segment(lab.NetA), l.Segment(lab.NetB)
-	b := &bench{&netiftest.Bench{T: t, LAN: one, Host: l.Router("host", 1, one, two), Client: one.Host("client", 50)}}
-	other, addr := two.Host("other", 60), netip.MustParseAddr("fe80::1")
-	for _, link := range []string{"eth0", "eth1"} {
-		b.Host.Run("ip", "address", "add", "fe80::1/64", "dev", link, "nodad")
-	}
+	b, other, addr := onTwoLinks(t)
 	expect := func(want ...bool) {
 		t.Helper()
 		for i, client := range []*lab.Host{b.Client, other} {

@@ -37,6 +37,18 @@ type bench struct{ *netiftest.Bench }
 
 func newBench(t testing.TB) *bench { return &bench{netiftest.NewBench(t)} }
 
+// onTwoLinks returns a host that has one link-local address on both its links, and a client on the second.
+func onTwoLinks(t *testing.T) (*bench, *lab.Host, netip.Addr) {
+	t.Helper()
+	l := lab.New(t)
+	one, two := l.Segment(lab.NetA), l.Segment(lab.NetB)
+	b := &bench{&netiftest.Bench{T: t, LAN: one, Host: l.Router("host", 1, one, two), Client: one.Host("client", 50)}}
+	for _, link := range []string{"eth0", "eth1"} {
+		b.Host.Run("ip", "address", "add", "fe80::1/64", "dev", link, "nodad")
+	}
+	return b, two.Host("other", 60), netip.MustParseAddr("fe80::1")
+}
+
 func (b *bench) fence() *Fence {
 	f := netiftest.In(b.Host, func() (*Fence, error) { return Open(quiet) })
 	b.T.Cleanup(func() { _ = f.Close() })

@@ -42,13 +42,7 @@ func TestARefusedAddressIsAdvertisedAndCarriesNothingForTheHost(t *testing.T) {
 
 func TestALinkLocalAddressIsRefusedOnItsLinkOnly(t *testing.T) {
 	t.Parallel()
-	l := lab.New(t)
-	one, two := l.Segment(lab.NetA), l.Segment(lab.NetB)
-	b := &bench{&netiftest.Bench{T: t, LAN: one, Host: l.Router("host", 1, one, two), Client: one.Host("client", 50)}}
-	other, addr := two.Host("other", 60), netip.MustParseAddr("fe80::1")
-	for _, link := range []string{"eth0", "eth1"} {
-		b.Host.Run("ip", "address", "add", "fe80::1/64", "dev", link, "nodad")
-	}
+	b, other, addr := onTwoLinks(t)
 	both := []netip.Addr{addr.WithZone("eth0"), addr.WithZone("eth1")}
 	f := b.fence()
 	for i := range both {
