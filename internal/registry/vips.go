@@ -39,7 +39,7 @@ func (r *Registry) AddVIP(ctx context.Context, req api.AddVIPRequest) (api.Added
 			return c, err
 		}
 		// Nodes read each run-time VIP against their file alone.
-		if i := slices.IndexFunc(vip.Avoid, func(other string) bool { return r.configWith(newView()).VIPs[other] == nil }); i >= 0 {
+		if i := slices.IndexFunc(vip.Avoid, func(other string) bool { return !r.inFile(other) }); i >= 0 {
 			return c, fmt.Errorf("%s was added at run time, and a VIP can avoid only VIPs in the file", vip.Avoid[i])
 		}
 		if err := v.checkUnbound(vip); err != nil {
@@ -110,7 +110,7 @@ func (r *Registry) RemoveVIP(ctx context.Context, req api.VIPRequest) error {
 	}
 	err = r.transact(ctx, func(v *view, doubt bool) (c change, err error) {
 		_, added := v.vips[name]
-		inFile := r.configWith(newView()).VIPs[name] != nil
+		inFile := r.inFile(name)
 		switch {
 		case added || v.unreadable[record.VIPPrefix+name] != "":
 			c.ops = append(c.ops, clientv3.OpDelete(r.key(record.VIPPrefix, name)))
@@ -172,3 +172,5 @@ func fragment(req api.AddVIPRequest) string {
 	prefixes("snat_sources", req.SNATSources)
 	return b.String()
 }
+
+func (r *Registry) inFile(name string) bool { return r.configWith(newView()).VIPs[name] != nil }

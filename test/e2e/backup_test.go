@@ -56,7 +56,7 @@ func TestBackupBetweenEtcds(t *testing.T) {
 	for _, toml := range []string{backedUp + embedded, c.TOML(backedUp)} {
 		history := webMoves(t, lb1)
 		last := history[len(history)-1]
-		lb1.MustCtl("backup", file)
+		expectCtl(t, lb1, 0, "backup --json "+file, `"changed": true`)
 		for _, n := range c.Nodes {
 			n.PowerOff()
 			if err := os.RemoveAll(n.Path("state")); err != nil {

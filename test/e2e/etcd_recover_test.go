@@ -103,13 +103,13 @@ func TestOneOfTwoMachinesRecovers(t *testing.T) {
 	holder.PowerOff()
 	p.alone(survivor)
 	p.watch.Reset()
-	survivor.MustCtl("etcd", "recover", "--force")
+	expectCtl(t, survivor, 0, "etcd recover --force --json", `"changed": true`)
 	survivor.WaitVIP("web", "the seat", func(v api.VIP) bool {
 		return v.Served && v.Holder == survivor.Name && v.Term > lost && v.From == holder.Name
 	})
 
 	// A member that is added before it runs must not cost the survivor its majority.
-	survivor.MustCtl("etcd", "add", holder.Name)
+	expectCtl(t, survivor, 0, "etcd add --json "+holder.Name, `"changed": true`)
 	survivor.MustCtl("vip", "add", "added", "--address", lab.NetA.IP4(101).String())
 	p.whole()
 	p.watch.ExpectUndisturbed()
