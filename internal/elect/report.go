@@ -20,12 +20,9 @@ type reporter struct {
 	want  *record.Report
 	value []byte // want, encoded
 	stale clock.Instant
-	// Of the last write: its value and relays, and the record that it replaces.
-	sent   []byte
-	relays map[string]record.Relay
-	over   *record.Report
-	// retracted are the VIPs whose offer to linger a write has taken back. The view may show it until the last write has come back.
+	// retracted are the VIPs whose offer to linger is taken back by a write that may yet land on the record at revision over.
 	retracted map[string]bool
+	over      int64
 	// previous is what this node's last life said last, if anything.
 	previous *record.Report
 }
@@ -38,20 +35,22 @@ func (m *Machine) SetReport(r record.Report) {
 
 // retractions returns the VIPs whose offer the view may show wrongly.
 func (m *Machine) retractions() map[string]bool {
-	r := &m.report
-	if seen := m.view.Reports[m.id.Node]; r.retracted != nil && seen != nil && seen != r.over && bytes.Equal(seen.Raw, r.sent) {
-		r.retracted = nil
+	if seen := m.view.Reports[m.id.Node]; seen == nil || seen.Revision != m.report.over {
+		m.report.retracted = nil
 	}
-	return r.retracted
+	return m.report.retracted
 }
 
-func (r *reporter) noteWrite(over *record.Report) {
-	for vip, was := range r.relays {
+func (r *reporter) noteWrite(old *record.Report) {
+	if r.stale = 0; old == nil {
+		return
+	}
+	r.over = old.Revision
+	for vip, was := range old.Relays {
 		if was.Term != 0 && r.want.Relays[vip].Term != was.Term {
 			put(&r.retracted, vip, true)
 		}
 	}
-	r.stale, r.sent, r.relays, r.over = 0, r.value, r.want.Relays, over
 }
 
 func (m *Machine) planReport() {
@@ -74,22 +73,29 @@ func (m *Machine) planReport() {
 	m.write(key, append(compares, Compare{record.MemberPrefix + m.id.Node, own.Revision}), ops)
 }
 
-// reportWrite amends a large report until the amendments outweigh it, so that
-// what is written grows with the changes, and not with the number of VIPs.
+// reportWrite replaces the report as we have seen it: an older write that landed late could hide that we linger.
+// It amends a large one until the amendments outweigh it, so that what is written grows with the
+// changes, and not with the number of VIPs.
 func (m *Machine) reportWrite(old *record.Report, value []byte) ([]Compare, []Op) {
 	key := record.ReportPrefix + m.id.Node
 	whole := []Op{{Key: key, Value: value}}
-	if old == nil || len(old.Raw) <= smallReport && old.Amended.Count == 0 {
-		return nil, whole
+	if old == nil {
+		return []Compare{{Key: key}}, whole
 	}
-	if so := old.Amended; !old.Foreign() && m.view.allAmend() {
-		so.Base = cmp.Or(so.Base, old.Revision)
-		next := Op{Key: so.NextKey(m.id.Node), Value: record.Encode(record.Amend(old.Raw, value))}
+	so := old.Amended
+	so.Base = cmp.Or(so.Base, old.Revision)
+	next := Op{Key: so.NextKey(m.id.Node)}
+	unchanged := []Compare{{key, so.Base}, {Key: next.Key}}
+	if len(old.Raw) <= smallReport && so.Count == 0 {
+		return unchanged, whole
+	}
+	if !old.Foreign() && m.view.allAmend() {
+		next.Value = record.Encode(record.Amend(old.Raw, value))
 		if so.Size+len(next.Key)+len(next.Value) < len(value) {
-			return []Compare{{key, so.Base}, {Key: next.Key}}, []Op{next}
+			return unchanged, []Op{next}
 		}
 	}
-	return nil, append(whole, Op{Key: record.AmendmentsOf(m.id.Node), Prefix: true})
+	return unchanged, append(whole, Op{Key: record.AmendmentsOf(m.id.Node), Prefix: true})
 }
 
 // allAmend reports that every node with a session reads amendments.

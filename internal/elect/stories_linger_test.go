@@ -191,6 +191,25 @@ func TestAnOfferThatWasTakenBackDoesNotCountForTheNext(t *testing.T) {
 	})
 }
 
+// The holder would stop passing connections back, and with two such nodes frames could loop.
+func TestAReportThatLandsLateDoesNotHideALingeringNode(t *testing.T) {
+	tellLingering(t, func(s story, old, next, _ *node) {
+		p, lands, delayed := old.process, s.now+ttl/2, false
+		s.onWrite = func(n *node, w elect.Write) {
+			if n.process.writesLateUntil = 0; n == old && !delayed && changes(w, record.ReportPrefix) {
+				p.writesLateUntil, delayed = lands, true
+			}
+		}
+		p.report.Version = "changed"
+		p.post(func() { p.machine.SetReport(p.report) })
+		s.run(2 * failover)
+		s.moveTo(next)
+		for s.run(offering); s.now < lands+offering && !t.Failed(); s.run(time.Millisecond) {
+			s.expectLingering(old)
+		}
+	})
+}
+
 func TestALateWatchAndAChangingReportDoNotStarveAnOffer(t *testing.T) {
 	const lag = 900 * time.Millisecond
 	tellLingering(t, func(s story, old, next, _ *node) {
