@@ -40,7 +40,7 @@ func (p *process) reportRelays(holds []elect.Hold) {
 	}
 	same := func(a, b record.Relay) bool { return a.Term == b.Term && a.Passing == b.Passing && a.Done == b.Done }
 	if !maps.EqualFunc(relays, p.report.Relays, same) || !maps.Equal(serving, p.report.Serving) {
-		p.report.Relays, p.report.Serving = relays, serving
+		p.report.Relays, p.report.Serving = maps.Collect(maps.All(relays)), maps.Collect(maps.All(serving)) // so that the two stay on the stack
 		p.post(func() { p.machine.SetReport(p.report) })
 	}
 }

@@ -295,13 +295,14 @@ func (p *process) decide() {
 	p.ailing = a.Ailing
 	p.checkTerms(a)
 	if len(a.Questions) > 0 {
-		p.steps = append(p.steps, func() { p.ask(a.Questions) })
+		questions := a.Questions
+		p.steps = append(p.steps, func() { p.ask(questions) })
 	}
 	for _, d := range append(packets, a.Packets...) {
 		p.steps = append(p.steps, func() { p.send(p.node, d) })
 	}
-	epoch := p.epoch
-	p.steps = append(p.steps, func() { p.moveFence(a, epoch) })
+	epoch, changes, holds := p.epoch, a.Changes, a.Holds // a step that kept all of a would be slow to make
+	p.steps = append(p.steps, func() { p.moveFence(changes, holds, epoch) })
 	for _, w := range a.Writes {
 		p.steps = append(p.steps, func() {
 			if p.onWrite != nil {
@@ -310,8 +311,8 @@ func (p *process) decide() {
 			p.etcd.write(p, w)
 		})
 	}
-	if a.Read != nil {
-		p.steps = append(p.steps, func() { p.etcd.read(p, *a.Read) })
+	if read := a.Read; read != nil {
+		p.steps = append(p.steps, func() { p.etcd.read(p, *read) })
 	}
 	for _, c := range a.Campaigns {
 		op := elect.Op{Key: fmt.Sprintf("%s%s/%x", record.CampaignPrefix, c.VIP, c.Lease), Value: c.Value, Lease: c.Lease}
@@ -342,12 +343,12 @@ func (p *process) decide() {
 	}
 }
 
-func (p *process) moveFence(a elect.Actions, epoch int) {
-	for _, c := range a.Changes {
+func (p *process) moveFence(changes []elect.Change, holds []elect.Hold, epoch int) {
+	for _, c := range changes {
 		p.tell("%s %s %s in term %d: %s", p.name, map[bool]string{true: "ACQUIRES", false: "RELEASES"}[c.Held], c.VIP, c.Term, c.Cause)
 	}
 	clear(p.fence)
-	for _, h := range p.moveRelays(a.Holds) {
+	for _, h := range p.moveRelays(holds) {
 		if until := p.trueTime(h.Until); until > p.now+p.failover*11/10 && p.refereed {
 			p.longHold = max(p.longHold, until)
 		}
