@@ -91,6 +91,7 @@ type ReadResult struct {
 	Revision     int64
 	Seat         string
 	SeatRevision int64
+	SeatValue    string
 }
 
 // Ticket names one attempt at a write.
@@ -114,6 +115,7 @@ type Write struct {
 type Compare struct {
 	Key      string
 	Revision int64
+	Value    string // if not empty, it is compared in place of Revision
 }
 
 // Op puts a key, or deletes it if Value is nil.

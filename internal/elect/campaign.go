@@ -128,7 +128,7 @@ func (m *Machine) planCampaign(v *vip, p *placement) {
 		}
 	case !wanted && own != nil && !m.stopping && !m.seated(v) && m.reachable() && !m.busy(own.Key):
 		// A holder's key goes with its handover, and a stopping node's with its lease.
-		m.write(own.Key, []Compare{{own.Key, own.Revision}}, []Op{{Key: own.Key}})
+		m.write(own.Key, []Compare{{Key: own.Key, Revision: own.Revision}}, []Op{{Key: own.Key}})
 	}
 }
 

@@ -142,7 +142,7 @@ func (m *Machine) dropClaims(v *vip, keep []netip.Addr, p *placement) (changes c
 	for _, addr := range spare[:min(len(spare), claimsPerWrite)] {
 		c := m.view.Claims[addr]
 		changes.dropped[addr] = kept[addr]
-		changes.compares = append(changes.compares, Compare{claimKey(addr), c.Revision})
+		changes.compares = append(changes.compares, Compare{Key: claimKey(addr), Revision: c.Revision})
 		changes.ops = append(changes.ops, claimOp(addr, c.Giving(v.name, kept[addr])))
 	}
 	return changes

@@ -46,7 +46,7 @@ func (m *Machine) planHandover(v *vip, p *placement) bool {
 		}
 		v.referee(&next)
 		c := m.campaignOf(v, h.successor)
-		claims.compares = []Compare{{c.Key, c.Revision}, {record.MemberPrefix + h.successor, successor.Revision}}
+		claims.compares = []Compare{{Key: c.Key, Revision: c.Revision}, {Key: record.MemberPrefix + h.successor, Revision: successor.Revision}}
 		claims.ops = m.displace(v, c)
 	}
 	if lingers, waiting := m.offer(v, h); ready && !waiting {

@@ -98,10 +98,6 @@ func (v *vip) drop(dropped map[netip.Addr]int) {
 // writeSeat replaces the seat as we have seen it, with a history entry if the term is new.
 func (m *Machine) writeSeat(v *vip, next record.Seat, compares []Compare, ops []Op) {
 	key := record.SeatPrefix + v.name
-	seen := Compare{Key: key}
-	if v.seat != nil {
-		seen.Revision = v.seat.Revision
-	}
 	ops = append(ops, Op{Key: key, Value: record.Encode(next)})
 	if v.seat == nil || next.Term != v.seat.Term {
 		ops = append(ops, Op{
@@ -110,7 +106,17 @@ func (m *Machine) writeSeat(v *vip, next record.Seat, compares []Compare, ops []
 		})
 	}
 	v.unsettled, v.intent = true, 0
-	m.write(key, append(compares, seen), ops)
+	m.write(key, append(compares, v.seenSeat()...), ops)
+}
+
+// seenSeat holds while the seat is as we have seen it. The revision alone would not do:
+// after a restore of etcd, another node's seat can come to have the same.
+func (v *vip) seenSeat() []Compare {
+	key := record.SeatPrefix + v.name
+	if v.seat == nil {
+		return []Compare{{Key: key}}
+	}
+	return []Compare{{Key: key, Revision: v.seat.Revision}, {Key: key, Revision: v.seat.Revision, Value: v.seat.Raw}}
 }
 
 // nextSeat returns the seat's next term, for a member or, given nil, for nobody.

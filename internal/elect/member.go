@@ -74,7 +74,7 @@ func (m *Machine) judgeRevocation() {
 func (m *Machine) clearLeaseless() {
 	for name, member := range m.view.Members {
 		if key := record.MemberPrefix + name; member.Lease == 0 && !member.Foreign() && !m.busy(key) {
-			m.write(key, []Compare{{key, member.Revision}}, []Op{{Key: key}})
+			m.write(key, []Compare{{Key: key, Revision: member.Revision}}, []Op{{Key: key}})
 		}
 	}
 }

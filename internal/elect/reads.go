@@ -138,7 +138,7 @@ func (m *Machine) settleReads() {
 		if a.SeatRevision > m.view.Revision {
 			return false
 		}
-		if s := m.view.Seats[a.Seat]; s != nil && s.Revision < a.SeatRevision {
+		if s := m.view.Seats[a.Seat]; s != nil && (s.Revision < a.SeatRevision || s.Revision == a.SeatRevision && s.Raw != a.SeatValue) {
 			diverged = true // a write that we should have seen
 		} else if s != nil || a.Seat == "" {
 			e.asOf = max(e.asOf, a.sent)

@@ -70,7 +70,7 @@ func (m *Machine) planReport() {
 	}
 	r.noteWrite(old)
 	compares, ops := m.reportWrite(old, r.value)
-	m.write(key, append(compares, Compare{record.MemberPrefix + m.id.Node, own.Revision}), ops)
+	m.write(key, append(compares, Compare{Key: record.MemberPrefix + m.id.Node, Revision: own.Revision}), ops)
 }
 
 // reportWrite replaces the report as we have seen it: an older write that landed late could hide that we linger.
@@ -85,17 +85,17 @@ func (m *Machine) reportWrite(old *record.Report, value []byte) ([]Compare, []Op
 	so := old.Amended
 	so.Base = cmp.Or(so.Base, old.Revision)
 	next := Op{Key: so.NextKey(m.id.Node)}
-	unchanged := []Compare{{key, so.Base}, {Key: next.Key}}
+	seen := []Compare{{Key: key, Revision: so.Base}, {Key: next.Key}}
 	if len(old.Raw) <= smallReport && so.Count == 0 {
-		return unchanged, whole
+		return seen, whole
 	}
 	if !old.Foreign() && m.view.allAmend() {
 		next.Value = record.Encode(record.Amend(old.Raw, value))
 		if so.Size+len(next.Key)+len(next.Value) < len(value) {
-			return unchanged, []Op{next}
+			return seen, []Op{next}
 		}
 	}
-	return unchanged, append(whole, Op{Key: record.AmendmentsOf(m.id.Node), Prefix: true})
+	return seen, append(whole, Op{Key: record.AmendmentsOf(m.id.Node), Prefix: true})
 }
 
 // allAmend reports that every node with a session reads amendments.

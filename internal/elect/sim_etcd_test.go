@@ -103,7 +103,7 @@ func (e *etcd) commit(w elect.Write) elect.Outcome {
 		e.fail("a transaction of %d comparisons and %d operations is more than etcd takes", len(w.If), len(w.Ops))
 	}
 	for _, c := range w.If {
-		if e.keys[c.Key].Modified != c.Revision {
+		if has := e.keys[c.Key]; c.Value == "" && has.Modified != c.Revision || c.Value != "" && string(has.Value) != c.Value {
 			return elect.Refused
 		}
 	}
@@ -223,7 +223,7 @@ func (e *etcd) read(p *process, r elect.Read) {
 		result := elect.ReadResult{Cluster: e.cluster, RaftTerm: e.term, Revision: e.revision}
 		for key, r := range e.keys {
 			if name, ok := strings.CutPrefix(key, record.SeatPrefix); ok && r.Modified > result.SeatRevision {
-				result.Seat, result.SeatRevision = name, r.Modified
+				result.Seat, result.SeatRevision, result.SeatValue = name, r.Modified, string(r.Value)
 			}
 		}
 		return func() {

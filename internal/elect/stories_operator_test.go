@@ -269,3 +269,40 @@ func TestARestoreIsNoticed(t *testing.T) {
 		})
 	}
 }
+
+// swapSeat is a restore after which other writes have brought web's seat to the very revision that it had.
+func (s story) swapSeat() {
+	entry := s.etcd.keys[record.SeatPrefix+"web"]
+	seat := record.Read[record.Seat](entry)
+	seat.Why.Detail = "another history"
+	entry.Value = record.Encode(*seat)
+	s.etcd.keys[entry.Key] = entry
+}
+
+func TestASeatOfAnotherHistoryIsNoticedAtTheSameRevision(t *testing.T) {
+	tell(t, 1, web, nil, func(s story) {
+		s.swapSeat()
+		if s.run(ttl/5 + commits); s.holder() != nil {
+			t.Error("it answers under a seat that etcd does not have")
+		}
+		s.run(recoveryBound(ttl, failover))
+		s.expect(ttl, 0, 0)
+	})
+}
+
+func TestASeatOfAnotherHistoryIsNotOverwrittenAtTheSameRevision(t *testing.T) {
+	tell(t, 3, web, nil, func(s story) {
+		swapped := false
+		s.onWrite = func(_ *node, w elect.Write) {
+			if !swapped && changes(w, record.SeatPrefix) {
+				s.swapSeat()
+				swapped = true
+			}
+		}
+		s.standbys()[0].requestMove("web", s.term())
+		s.run(failover / 2)
+		if seat := record.Read[record.Seat](s.etcd.keys[record.SeatPrefix+"web"]); !swapped || seat.Why.Cause == record.Moved {
+			t.Error("the handover was written over it")
+		}
+	})
+}

@@ -161,7 +161,7 @@ func (m *Machine) planTidying(v *vip, o opening, p *placement) {
 		m.take(v, o, nil, p)
 	case !m.busy(record.SeatPrefix + v.name):
 		claims := m.dropClaims(v, nil, p)
-		m.write(record.SeatPrefix+v.name, append(claims.compares, Compare{record.SeatPrefix + v.name, v.seat.Revision}), claims.ops)
+		m.write(record.SeatPrefix+v.name, append(claims.compares, v.seenSeat()...), claims.ops)
 	}
 }
 
@@ -179,11 +179,11 @@ func (m *Machine) take(v *vip, o opening, self *record.Member, p *placement) {
 	next.Waiting, next.Wait = o.wait > 0, o.wait
 	var compares []Compare
 	for _, witness := range o.relied { // rule 2
-		compares = append(compares, Compare{record.MemberPrefix + witness.Name, witness.Revision})
+		compares = append(compares, Compare{Key: record.MemberPrefix + witness.Name, Revision: witness.Revision})
 	}
 	var ops []Op
 	if self != nil {
-		compares = append(compares, Compare{record.MemberPrefix + m.id.Node, self.Revision})
+		compares = append(compares, Compare{Key: record.MemberPrefix + m.id.Node, Revision: self.Revision})
 		ops = m.displace(v, m.campaignOf(v, m.id.Node))
 		if !next.Waiting && v.want != nil {
 			next.Witnesses = m.wouldChoose(v, p)

@@ -45,7 +45,9 @@ func decode(e record.Entry) func(*View) {
 		}
 	case record.SeatPrefix:
 		r := read[record.Seat](e)
-		boundTimers(r)
+		if boundTimers(r); r != nil {
+			r.Raw = string(e.Value)
+		}
 		return func(v *View) { set(&v.Seats, name, r) }
 	case record.FloorPrefix:
 		r := read[record.Floor](e)

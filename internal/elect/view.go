@@ -49,6 +49,8 @@ func (v *View) continues(old *View) bool {
 		case was.Vacant() && (is == nil || is.Created > old.Revision): // it may be deleted by hand
 		case is == nil || is.Revision < was.Revision || is.Created != was.Created:
 			return false
+		case is.Revision == was.Revision && is.Raw != was.Raw:
+			return false
 		case is.Foreign() || was.Foreign():
 		case is.Revision != was.Revision && is.Revision <= old.Revision:
 			return false // we would have seen that write

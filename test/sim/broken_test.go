@@ -35,7 +35,7 @@ var breakages = []struct {
 	}},
 	{"2: a takeover does not compare the withdrawals", []edit{
 		{"takeover.go", "range o.relied { // rule 2", "range o.relied[:0] {"},
-		{"takeover.go", "compares = append(compares, Compare{record.MemberPrefix + m.id.Node, self.Revision})", ""},
+		{"takeover.go", "compares = append(compares, Compare{Key: record.MemberPrefix + m.id.Node, Revision: self.Revision})", ""},
 	}},
 	{"3: the member record is written blindly", []edit{
 		{"member.go", "[]Compare{compare}", "nil"},

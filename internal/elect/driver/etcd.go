@@ -38,13 +38,13 @@ func (e *liveEtcd) Follow(ctx context.Context, deliver func(record.Update)) {
 
 func (e *liveEtcd) Read(ctx context.Context) (elect.ReadResult, error) {
 	prefix := e.store.Prefix() + record.SeatPrefix
-	resp, err := e.store.Client().Get(ctx, prefix, append(clientv3.WithLastRev(), clientv3.WithKeysOnly())...)
+	resp, err := e.store.Client().Get(ctx, prefix, clientv3.WithLastRev()...)
 	if err != nil {
 		return elect.ReadResult{}, err
 	}
 	result := elect.ReadResult{Cluster: resp.Header.ClusterId, RaftTerm: resp.Header.RaftTerm, Revision: resp.Header.Revision}
 	for _, kv := range resp.Kvs {
-		result.Seat, result.SeatRevision = strings.TrimPrefix(string(kv.Key), prefix), kv.ModRevision
+		result.Seat, result.SeatRevision, result.SeatValue = strings.TrimPrefix(string(kv.Key), prefix), kv.ModRevision, string(kv.Value)
 	}
 	return result, nil
 }
@@ -79,7 +79,11 @@ func (e *liveEtcd) Commit(ctx context.Context, writes []elect.Write) []elect.Out
 func transaction(prefix string, w elect.Write) clientv3.Op {
 	compares := make([]clientv3.Cmp, len(w.If))
 	for i, c := range w.If {
-		compares[i] = clientv3.Compare(clientv3.ModRevision(prefix+c.Key), "=", c.Revision)
+		if c.Value != "" {
+			compares[i] = clientv3.Compare(clientv3.Value(prefix+c.Key), "=", c.Value)
+		} else {
+			compares[i] = clientv3.Compare(clientv3.ModRevision(prefix+c.Key), "=", c.Revision)
+		}
 	}
 	ops := make([]clientv3.Op, len(w.Ops))
 	for i, op := range w.Ops {
