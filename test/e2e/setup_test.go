@@ -16,7 +16,7 @@ func TestVipdExitStatuses(t *testing.T) {
 	h.WriteFile("bad.toml", "failover = 5\n[vip.web]\nadresses = '192.0.2.100'")
 	h.WriteFile("plain.conf", "vrrp_instance A {\nnopreempt\nvirtual_ipaddress { 192.0.2.100 }\n}")
 	h.WriteFile("vmac.conf", "vrrp_instance A {\nnopreempt\nuse_vmac\nvirtual_ipaddress { 192.0.2.100 }\n}")
-	h.WriteFile("loss.conf", "vrrp_instance A {\nnopreempt\nno_accept\nvirtual_ipaddress { 192.0.2.100 }\n}")
+	h.WriteFile("loss.conf", "vrrp_instance A {\nnopreempt\nuse_ipvlan\nvirtual_ipaddress { 192.0.2.100 }\n}")
 	const mistakes = `bad.toml:1: failover: 5 needs a unit, as in "5s" or "5ms"
 bad.toml:3: vip.web: unknown key "adresses"; did you mean "addresses"?
 `
@@ -36,7 +36,7 @@ bad.toml:3: vip.web: unknown key "adresses"; did you mean "addresses"?
 		{"init --config two.toml --member a=192.0.2.1,b=192.0.2.2", 2, "", "add a third"},
 		{"import keepalived plain.conf", 0, "[vip.a]", ""},
 		{"import keepalived vmac.conf", 0, "virtual_mac", "vmac.conf:3: note: "},
-		{"import keepalived loss.conf", 1, "# FILL IN: no_accept", "loss.conf:3: FILL IN: no_accept"},
+		{"import keepalived loss.conf", 1, "# FILL IN: use_ipvlan", "loss.conf:3: FILL IN: use_ipvlan"},
 		{"import keepalived good.toml", 1, "", "found no vrrp_instance"},
 		{"import keepalived none.conf", 1, "", "none.conf: no such file"},
 		{"import plain.conf", 2, "", "vipd import keepalived FILE"},
