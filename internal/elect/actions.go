@@ -118,6 +118,17 @@ type Compare struct {
 	Value    string // if not empty, it is compared in place of Revision
 }
 
+// alike holds while a record has the value that was seen.
+func alike(key string, seen record.Stored) Compare {
+	return Compare{Key: key, Revision: seen.Revision, Value: seen.Text}
+}
+
+// untouched holds until a record is written again. Its revision alone would not do:
+// after a restore of etcd, another value can come to have the same.
+func untouched(key string, seen record.Stored) []Compare {
+	return []Compare{{Key: key, Revision: seen.Revision}, alike(key, seen)}
+}
+
 // Op puts a key, or deletes it if Value is nil.
 type Op struct {
 	Key   string

@@ -66,7 +66,7 @@ func (m *Machine) gainClaims(v *vip) (changes claimChanges) {
 			continue
 		}
 		if c != nil {
-			claim.Revision = c.Revision
+			claim = alike(claim.Key, c.Stored)
 		}
 		if rest, vacant, ok := m.makeRoom(c, m.view.Rivals(addr, v.name, v.want)); ok {
 			changes.compares = append(append(changes.compares, vacant...), claim)
@@ -108,7 +108,7 @@ func (m *Machine) makeRoom(c *record.Claim, rivals []string) (rest *record.Claim
 			if !s.Vacant() {
 				return nil, nil, false
 			}
-			seat.Revision = s.Revision
+			seat = alike(seat.Key, s.Stored)
 		}
 		rest, vacant = rest.Giving(name, 0), append(vacant, seat)
 	}
@@ -142,7 +142,7 @@ func (m *Machine) dropClaims(v *vip, keep []netip.Addr, p *placement) (changes c
 	for _, addr := range spare[:min(len(spare), claimsPerWrite)] {
 		c := m.view.Claims[addr]
 		changes.dropped[addr] = kept[addr]
-		changes.compares = append(changes.compares, Compare{Key: claimKey(addr), Revision: c.Revision})
+		changes.compares = append(changes.compares, alike(claimKey(addr), c.Stored))
 		changes.ops = append(changes.ops, claimOp(addr, c.Giving(v.name, kept[addr])))
 	}
 	return changes

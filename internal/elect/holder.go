@@ -109,14 +109,13 @@ func (m *Machine) writeSeat(v *vip, next record.Seat, compares []Compare, ops []
 	m.write(key, append(compares, v.seenSeat()...), ops)
 }
 
-// seenSeat holds while the seat is as we have seen it. The revision alone would not do:
-// after a restore of etcd, another node's seat can come to have the same.
+// seenSeat holds while the seat is as we have seen it.
 func (v *vip) seenSeat() []Compare {
 	key := record.SeatPrefix + v.name
 	if v.seat == nil {
 		return []Compare{{Key: key}}
 	}
-	return []Compare{{Key: key, Revision: v.seat.Revision}, {Key: key, Revision: v.seat.Revision, Value: v.seat.Raw}}
+	return untouched(key, v.seat.Stored)
 }
 
 // nextSeat returns the seat's next term, for a member or, given nil, for nobody.

@@ -111,15 +111,15 @@ func (m *Machine) planMember() {
 	if m.busy(key) || m.giveNotice(old, next.Withdrawn) {
 		return
 	}
-	compare := Compare{Key: key}
+	seen := []Compare{{Key: key}}
 	if old != nil {
-		compare.Revision = old.Revision
+		seen = untouched(key, old.Stored)
 	}
 	for _, life := range next.Withdrawn {
 		m.bar(life)
 	}
 	m.self.unsettled = true
-	m.write(key, []Compare{compare}, []Op{{Key: key, Value: record.Encode(next), Lease: m.lease}})
+	m.write(key, seen, []Op{{Key: key, Value: record.Encode(next), Lease: m.lease}})
 }
 
 // sameMember compares what can change within one life.

@@ -138,8 +138,8 @@ func (m *Machine) settleReads() {
 		if a.SeatRevision > m.view.Revision {
 			return false
 		}
-		if s := m.view.Seats[a.Seat]; s != nil && (s.Revision < a.SeatRevision || s.Revision == a.SeatRevision && s.Raw != a.SeatValue) {
-			diverged = true // a write that we should have seen
+		if s := m.view.Seats[a.Seat]; s != nil && s.Revision <= a.Revision && (s.Revision != a.SeatRevision || s.Text != a.SeatValue) {
+			diverged = true // within one history, the read would have shown what we have
 		} else if s != nil || a.Seat == "" {
 			e.asOf = max(e.asOf, a.sent)
 			m.replan()

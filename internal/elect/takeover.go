@@ -179,11 +179,11 @@ func (m *Machine) take(v *vip, o opening, self *record.Member, p *placement) {
 	next.Waiting, next.Wait = o.wait > 0, o.wait
 	var compares []Compare
 	for _, witness := range o.relied { // rule 2
-		compares = append(compares, Compare{Key: record.MemberPrefix + witness.Name, Revision: witness.Revision})
+		compares = append(compares, untouched(record.MemberPrefix+witness.Name, witness.Stored)...)
 	}
 	var ops []Op
 	if self != nil {
-		compares = append(compares, Compare{Key: record.MemberPrefix + m.id.Node, Revision: self.Revision})
+		compares = append(compares, untouched(record.MemberPrefix+m.id.Node, self.Stored)...)
 		ops = m.displace(v, m.campaignOf(v, m.id.Node))
 		if !next.Waiting && v.want != nil {
 			next.Witnesses = m.wouldChoose(v, p)

@@ -41,12 +41,15 @@ func decode(e record.Entry) func(*View) {
 	switch kind + "/" {
 	case record.MemberPrefix:
 		if r := read[record.Member](e); name != "" { // which stands for nobody
+			if r != nil {
+				r.Text = string(e.Value)
+			}
 			return func(v *View) { set(&v.Members, name, r) }
 		}
 	case record.SeatPrefix:
 		r := read[record.Seat](e)
 		if boundTimers(r); r != nil {
-			r.Raw = string(e.Value)
+			r.Text = string(e.Value)
 		}
 		return func(v *View) { set(&v.Seats, name, r) }
 	case record.FloorPrefix:
@@ -67,6 +70,9 @@ func decode(e record.Entry) func(*View) {
 	case record.ClaimPrefix:
 		if addr, err := netip.ParseAddr(name); err == nil && claimKey(addr) == e.Key {
 			r := read[record.Claim](e)
+			if r != nil {
+				r.Text = string(e.Value)
+			}
 			return func(v *View) { set(&v.Claims, addr, r); v.claimed = nil }
 		}
 	case record.CampaignPrefix:

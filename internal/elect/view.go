@@ -49,7 +49,7 @@ func (v *View) continues(old *View) bool {
 		case was.Vacant() && (is == nil || is.Created > old.Revision): // it may be deleted by hand
 		case is == nil || is.Revision < was.Revision || is.Created != was.Created:
 			return false
-		case is.Revision == was.Revision && is.Raw != was.Raw:
+		case is.Revision == was.Revision && is.Text != was.Text:
 			return false
 		case is.Foreign() || was.Foreign():
 		case is.Revision != was.Revision && is.Revision <= old.Revision:
@@ -59,7 +59,7 @@ func (v *View) continues(old *View) bool {
 		}
 	}
 	for name, is := range v.Members {
-		if was := old.Members[name]; is.Revision <= old.Revision && (was == nil || was.Revision != is.Revision) {
+		if was := old.Members[name]; is.Revision <= old.Revision && (was == nil || was.Revision != is.Revision || was.Text != is.Text) {
 			return false
 		}
 	}

@@ -71,8 +71,6 @@ type Seat struct {
 	Waiting bool          `json:"waiting,omitempty"`
 	Wait    time.Duration `json:"wait_ns,omitempty"`
 	Why     Why           `json:"why"`
-	// Raw is the value that was read.
-	Raw string `json:"-"`
 }
 
 // Vacant reports that the last holder has stopped answering and there is no next one.

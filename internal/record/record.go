@@ -56,6 +56,8 @@ type Stored struct {
 	Created  int64 `json:"-"`
 	Revision int64 `json:"-"` // zero where there is no record
 	Lease    int64 `json:"-"`
+	// Text is the value that was read, where the reader has kept it.
+	Text string `json:"-"`
 }
 
 // Foreign reports a record that this release cannot read. Its other fields are empty.

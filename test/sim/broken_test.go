@@ -35,10 +35,10 @@ var breakages = []struct {
 	}},
 	{"2: a takeover does not compare the withdrawals", []edit{
 		{"takeover.go", "range o.relied { // rule 2", "range o.relied[:0] {"},
-		{"takeover.go", "compares = append(compares, Compare{Key: record.MemberPrefix + m.id.Node, Revision: self.Revision})", ""},
+		{"takeover.go", "compares = append(compares, untouched(record.MemberPrefix+m.id.Node, self.Stored)...)", ""},
 	}},
 	{"3: the member record is written blindly", []edit{
-		{"member.go", "[]Compare{compare}", "nil"},
+		{"member.go", "m.write(key, seen,", "m.write(key, seen[:0],"},
 	}},
 	{"4: resuming sets no floor", []edit{
 		{"witness.go", "false, false, false, own.Revision", "false, false, false, g.floor"},
