@@ -141,7 +141,7 @@ func (m *Machine) deadline(v *vip) clock.Instant {
 		return unproven
 	case !m.seated(v) || v.seat.Waiting || !v.accepted || !m.passed(m.quiet):
 		return 0
-	case !v.open && v.link.claimant != "" && v.link.claimed > v.seatedAt: // the link was split, and the other has prevailed
+	case !v.open && v.contested():
 		return 0
 	case !v.open && v.term != v.seat.Term && m.termIsBehind(v):
 		return 0 // for one write, so that no hook is given that term

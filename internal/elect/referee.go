@@ -59,6 +59,13 @@ func (m *Machine) refereedOpening(v *vip) (opening, bool) {
 	return opening{cause: record.HolderSilent, relied: []*record.Member{own}}, quiet || m.holdsByLink(v)
 }
 
+// contested reports that another node may answer although the seat is ours, as after a split of the link. A claim
+// from before the seat counts only if we took that from its holder: such a write can land long after the silence.
+func (v *vip) contested() bool {
+	cause := v.seat.Why.Cause
+	return v.link.claimant != "" && (v.link.claimed > v.seatedAt || cause == record.HolderSilent || cause == record.Refereed)
+}
+
 // holdsByLink reports that we answer at this instant, whatever the seat says.
 func (m *Machine) holdsByLink(v *vip) bool { return v.link.taken != 0 && m.now < m.linkUntil(v) }
 
