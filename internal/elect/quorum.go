@@ -57,6 +57,9 @@ func (m *Machine) observeSeat(v *vip) {
 	v.openSince, v.sessionless, v.successor, v.carried = 0, 0, "", 0
 	if s != nil && (old == nil || old.Term != s.Term) {
 		v.seatedAt, v.accepted, v.revoked = m.now, v.accepted && s.Life == m.life && s.Why.Cause == record.TermRaised, false
+		if s.Why.Cause.Voluntary() {
+			v.link.yielder, v.link.yielded = s.Why.From, m.now
+		}
 		if s.Life != m.life && v.ended.Cause != record.HistoryChanged {
 			v.ended = s.Why
 		}

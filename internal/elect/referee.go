@@ -59,11 +59,14 @@ func (m *Machine) refereedOpening(v *vip) (opening, bool) {
 	return opening{cause: record.HolderSilent, relied: []*record.Member{own}}, quiet || m.holdsByLink(v)
 }
 
-// contested reports that another node may answer although the seat is ours, as after a split of the link. A claim
-// from before the seat counts only if we took that from its holder: such a write can land long after the silence.
+// contested reports that another node may answer although the seat is ours: a takeover can land long after
+// the silence that allowed it. Only its own handover cancels a node's claims, and a new life must listen first.
 func (v *vip) contested() bool {
-	cause := v.seat.Why.Cause
-	return v.link.claimant != "" && (v.link.claimed > v.seatedAt || cause == record.HolderSilent || cause == record.Refereed)
+	l := &v.link
+	if v.refereed() && v.seat.Referee != "" && !v.seat.Why.Cause.Voluntary() && l.ended <= roundsToListen {
+		return true
+	}
+	return l.claimant != "" && (l.claimant != l.yielder || l.claimed > l.yielded)
 }
 
 // holdsByLink reports that we answer at this instant, whatever the seat says.

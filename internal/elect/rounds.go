@@ -59,10 +59,13 @@ type Answer struct {
 type linkState struct {
 	said  Voice
 	asked clock.Instant
+	ended int // how many rounds have; the first may have had no length
 
 	answered clock.Instant // by the referee
 	claimed  clock.Instant // the start of the last round in which another host did
 	claimant string        // if it is known to be one of the contenders
+	yielder  string        // the last node that was seen to give the seat up, and when
+	yielded  clock.Instant
 	outbid   clock.Instant
 	// Since then the referee has answered in every round, and nobody has claimed; and we have bid unopposed.
 	quietFrom, biddingFrom clock.Instant
@@ -85,7 +88,11 @@ type rounds struct {
 	due      bool // one has ended, and the next has yet to begin
 }
 
-const roundsPerFailover = 5
+const (
+	roundsPerFailover = 5
+	// roundsToListen is how many it takes to hear a claim, whatever the phase of the other node's.
+	roundsToListen = 2
+)
 
 func (v *vip) refereed() bool { return v.want != nil && len(v.want.Contenders) > 0 }
 
@@ -120,6 +127,7 @@ func (m *Machine) hear(v *vip, a Answer) {
 		}
 		opposed = opposed || voice.prevails(l.said)
 	}
+	l.ended++
 	l.urged = l.urged && !claimed && !m.reachable()
 	if a.Referee {
 		l.answered = m.now

@@ -221,30 +221,3 @@ func TestANewPairFormsUnderTheNodeThatStartedFirst(t *testing.T) {
 		s.expectCaughtUp()
 	})
 }
-
-// The takeover is sent while the link is split, and lands long after the claims are heard again. The world fails at two holders.
-func TestALateTakeoverWaitsForTheClaimsToEnd(t *testing.T) {
-	tell(t, 3, web, func(v *config.VIP) { v.Referee = &config.Referee{} }, func(s story) {
-		s.refereed = true
-		s.run(ttl)
-		holder, lands, sent := s.holder(), s.now+6*failover, false
-		s.link.splitUntil = s.now + 3*failover
-		holder.cutFromPeers(3 * failover)
-		holder.cutFromEtcd(3 * failover)
-		s.onWrite = func(n *node, w elect.Write) {
-			if sent {
-				n.process.writesLateUntil = lands + commits
-			} else if sent = changes(w, record.SeatPrefix); sent {
-				n.process.writesLateUntil = lands
-			}
-		}
-		s.run(4 * failover)
-		holder.process.stallWatch(ttl)
-		s.run(2*failover + commits)
-		if seat := record.Read[record.Seat](s.etcd.keys[record.SeatPrefix+"web"]); seat.Holder == holder.name {
-			t.Error("no takeover has landed")
-		}
-		s.run(2 * ttl)
-		s.expect(ttl, 0, 0)
-	})
-}

@@ -38,3 +38,8 @@ func (c Cause) Fault() bool {
 func (c Cause) Planned() bool {
 	return c == Stopped || c == Drained || c == Moved || c == Rebalanced || c == Preferred || c == Avoided
 }
+
+// Voluntary reports a move that the holder wrote itself, once it had stopped answering.
+func (c Cause) Voluntary() bool {
+	return c.Planned() || c == BecameUnfit || c == Outranked || c == Removed || c == Spread || c == SessionRevoked
+}

@@ -1,0 +1,101 @@
+package elect_test
+
+import (
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/vipd-project/vipd/internal/config"
+	"github.com/vipd-project/vipd/internal/elect"
+	"github.com/vipd-project/vipd/internal/record"
+)
+
+func tellRefereed(t *testing.T, nodes int, play func(story)) {
+	t.Helper()
+	tell(t, nodes, web, func(v *config.VIP) { v.Referee = &config.Referee{} }, func(s story) {
+		s.refereed = true
+		s.run(ttl)
+		play(s)
+	})
+}
+
+// landLate splits the link for d. The seat's next write lands long after the claims are heard
+// again, and the holder does not see it. It returns the seat's new holder, if it has one.
+func (s story) landLate(d time.Duration) *node {
+	holder, lands, sent := s.holder(), s.now+d+3*failover, false
+	s.link.splitUntil = s.now + d
+	holder.cutFromPeers(d)
+	holder.cutFromEtcd(d)
+	s.onWrite = func(n *node, w elect.Write) {
+		if sent {
+			n.process.writesLateUntil = lands + commits
+		} else if sent = changes(w, record.SeatPrefix); sent {
+			n.process.writesLateUntil = lands
+		}
+	}
+	s.run(d + failover)
+	holder.process.stallWatch(ttl)
+	s.run(2*failover + 4*commits)
+	seat := record.Read[record.Seat](s.etcd.keys[record.SeatPrefix+"web"])
+	if seat.Holder == holder.name {
+		s.t.Error("no takeover has landed")
+	}
+	s.run(s.upTo(failover))
+	if i := slices.IndexFunc(s.nodes, func(n *node) bool { return n.name == seat.Holder }); i >= 0 {
+		return s.nodes[i]
+	}
+	return nil
+}
+
+func (n *node) setUnfit(unfit bool) {
+	n.unfit = unfit
+	n.reload()
+}
+
+// The world fails at two holders.
+func TestALateTakeoverWaitsForTheClaimsToEnd(t *testing.T) {
+	for name, then := range map[string]func(*node){
+		"waits":           func(*node) {},
+		"fails a check":   func(n *node) { n.setUnfit(true); n.run(failover); n.setUnfit(false) },
+		"restarts":        func(n *node) { n.kill(); n.start() },
+		"raises its term": func(n *node) { n.put(record.FloorPrefix+"web", record.Encode(record.Floor{Above: 20})) },
+	} {
+		t.Run("its node "+name, func(t *testing.T) {
+			for _, nodes := range []int{2, 3} {
+				tellRefereed(t, nodes, func(s story) {
+					if taker := s.landLate(3 * failover); s.failure == "" {
+						then(taker)
+					}
+					s.run(3 * ttl)
+					s.expect(ttl, 0, 0)
+				})
+			}
+		})
+	}
+}
+
+func TestASeatThatIsVacatedLateWaitsForTheClaimsToEnd(t *testing.T) {
+	tellRefereed(t, 3, func(s story) {
+		standbys := s.standbys()
+		for _, n := range standbys {
+			n.setUnfit(true)
+		}
+		s.run(failover)
+		s.landLate(9 * failover)
+		standbys[0].setUnfit(false)
+		s.run(3 * ttl)
+		s.expect(ttl, 0, 0)
+	})
+}
+
+func TestTheClaimsOfAHolderThatHasLetGoHoldUpNobody(t *testing.T) {
+	tellRefereed(t, 2, func(s story) {
+		holder, standby := s.holder(), s.standbys()[0]
+		standby.setUnfit(true)
+		s.run(failover)
+		holder.setUnfit(true)
+		s.run(s.upTo(failover/2) + commits)
+		standby.setUnfit(false)
+		s.expect(ttl, 1, 50*time.Millisecond+commits)
+	})
+}
