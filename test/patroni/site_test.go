@@ -8,6 +8,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/vipd-project/vipd/internal/api"
 	"github.com/vipd-project/vipd/test/lab"
 )
 
@@ -66,6 +67,13 @@ func (s *site) settle() *lab.PatroniMember {
 	leader := s.pg.Settle()
 	s.writer.WaitFor(leader.Name)
 	s.reader.WaitFor(s.besides(leader)...)
+	// A holder serves on through Patroni's silence, and after a restart finds PostgreSQL's process only from the next answer.
+	s.Node(leader.Name).WaitStatus("Patroni to confirm the primary", func(status *api.Status) error {
+		if !slices.ContainsFunc(status.Checks, func(c api.Check) bool { return c.Name == "primary" && c.Passing }) {
+			return errors.New("it has not")
+		}
+		return nil
+	})
 	return leader
 }
 
