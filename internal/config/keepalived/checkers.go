@@ -21,10 +21,7 @@ var checkerKeywords = []string{"TCP_CHECK", "HTTP_GET", "SSL_GET", "SMTP_CHECK",
 func (c *converter) checksOf(s server, vs *statement, f *front, method forwarding) (checks []item) {
 	seen := map[string]bool{}
 	for _, st := range s.all(checkerKeywords...) {
-		k := checker{converter: c, st: st, server: s, vs: vs, usualPort: s.port}
-		if s.port == 0 || method.keepsPort() {
-			k.usualPort = int(f.onlyPort())
-		}
+		k := checker{converter: c, st: st, server: s, vs: vs, usualPort: int(s.portBehind(f, method))}
 		for _, keys := range k.convert() {
 			if text := "{ " + keys + " }"; !seen[text] {
 				seen[text], checks = true, append(checks, item{st.place, text})

@@ -22,6 +22,14 @@ type server struct {
 	sorry  bool
 }
 
+// portBehind returns the port on which s gets the traffic of f, or zero if there is no single one.
+func (s server) portBehind(f *front, method forwarding) uint16 {
+	if s.port == 0 || method.keepsPort() {
+		return f.onlyPort()
+	}
+	return uint16(s.port)
+}
+
 // forwarding is an lvs_method in vipd's words.
 type forwarding struct{ forward, tunnel, port string }
 

@@ -27,11 +27,7 @@ func (c *converter) readServerHooks(t *table, vs *statement, servers []server, f
 	for _, tr := range serverTransitions {
 		var scripts, mails serverCase
 		for _, s := range servers {
-			port := uint16(s.port)
-			if port == 0 || method.keepsPort() {
-				port = f.onlyPort()
-			}
-			name := netip.AddrPortFrom(s.addr, port)
+			name := netip.AddrPortFrom(s.addr, s.portBehind(f, method))
 			checkers := s.all(checkerKeywords...)
 			// With alpha a server starts out down, so its first pass is the news. Otherwise its first failure is.
 			alpha := slices.ContainsFunc(checkers, func(k *statement) bool { return isOn(checker{st: k, server: s, vs: vs}.setting("alpha")) })
