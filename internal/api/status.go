@@ -227,6 +227,9 @@ type Counters struct {
 	DroppedLogLines uint64 `json:"dropped_log_lines"`
 }
 
+// CauseVacant is the Cause of an Event in which a node took a VIP that nobody held.
+const CauseVacant = "vacant"
+
 // Event is one change of holder.
 type Event struct {
 	Time   time.Time `json:"time"`

@@ -8,6 +8,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/vipd-project/vipd/internal/api"
 	"github.com/vipd-project/vipd/internal/diag"
 	"github.com/vipd-project/vipd/internal/elect"
 	"github.com/vipd-project/vipd/internal/elect/electtest"
@@ -200,7 +201,7 @@ func TestWhyLooksPastAVacancy(t *testing.T) {
 	v := status.VIPs(c.Cluster)[0]
 	holder := v.Candidates[1].Reason
 	got := []string{v.Cause, v.From, v.CauseText, string(holder.Code), holder.Text}
-	if want := []string{"vacant", "a", "on a, check primary failing", "vacant", "holds it because a became unfit"}; !slices.Equal(got, want) {
+	if want := []string{api.CauseVacant, "a", "on a, check primary failing", "vacant", "holds it because a became unfit"}; !slices.Equal(got, want) {
 		t.Errorf("got %q, want %q", got, want)
 	}
 }

@@ -17,7 +17,7 @@ func (p *Page) History(now time.Time, h api.History) {
 	var rows []row
 	last := map[string]api.Event{}
 	for _, e := range h.Events {
-		if left := last[e.VIP]; e.Cause == "vacant" && left.To == "" && left.From != "" {
+		if left := last[e.VIP]; e.Cause == api.CauseVacant && left.To == "" && left.From != "" {
 			e.Detail = left.From + " held it last (" + left.Cause + ")"
 		}
 		last[e.VIP] = e
