@@ -187,4 +187,5 @@ func TestEmbeddedEtcdIsMended(t *testing.T) {
 	lb1.PowerOff()
 	lab.Eventually(t, "a move", func() error { return lb4.Ctl("move", "web", "lb4").Err() })
 	c.watches[0].WaitFor("lb4")
+	expectCtl(t, lb4, 0, "etcd remove --json lb1", `"changed": true`)
 }

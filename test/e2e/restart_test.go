@@ -55,6 +55,9 @@ func restart(t *testing.T, n *lab.Node) (result api.Restarted) {
 	if err := json.Unmarshal([]byte(n.MustCtl("restart", "--json")), &result); err != nil {
 		t.Fatal(err)
 	}
+	if !result.Changed {
+		t.Errorf("the restart of %s reports no change: %+v", n, result)
+	}
 	if !n.Running() || !n.Status().Started.After(started) {
 		t.Fatalf("%s does not run a new daemon in the old process", n)
 	}

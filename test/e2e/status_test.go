@@ -130,7 +130,7 @@ func TestStatusOfDeadNodesAndWithoutEtcd(t *testing.T) {
 		return nil
 	})
 	expectCtl(t, other, 0, "node list", gone.Name+"   dead for ", holder.IP4().String()+":9475")
-	expectCtl(t, other, 0, "node forget "+gone.Name, "forgotten")
+	expectCtl(t, other, 0, "node forget --json "+gone.Name, `"changed": true`)
 	holder.WaitStatus("two nodes", func(s *api.Status) error {
 		if len(s.Nodes) != 2 || slices.ContainsFunc(s.Nodes, func(n api.Node) bool { return n.Name == gone.Name }) {
 			return errors.New("not yet")
