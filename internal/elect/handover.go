@@ -26,6 +26,9 @@ func (m *Machine) planHandover(v *vip, p *placement) bool {
 		}
 		return false
 	}
+	if !v.open && v.contested() && h.successor != v.link.claimant {
+		h.successor = "" // it would take our word that nobody answers
+	}
 	v.successor = h.successor
 	p.assign(v.name, h.successor)
 	// The others learn first that we are leaving, so that nothing comes back to us.

@@ -60,10 +60,11 @@ func (m *Machine) refereedOpening(v *vip) (opening, bool) {
 }
 
 // contested reports that another node may answer although the seat is ours: a takeover can land long after
-// the silence that allowed it. Only its own handover cancels a node's claims, and a new life must listen first.
+// the silence that allowed it. Only its own handover cancels a node's claims. A new process listens for as long
+// as a claim lasts, unless it was handed the seat: no node that is in doubt names a successor.
 func (v *vip) contested() bool {
 	l := &v.link
-	if v.refereed() && v.seat.Referee != "" && !v.seat.Why.Cause.Voluntary() && l.ended <= roundsToListen {
+	if v.refereed() && v.seat.Referee != "" && !v.seat.Why.Cause.Voluntary() && l.ended <= roundsPerFailover {
 		return true
 	}
 	return l.claimant != "" && (l.claimant != l.yielder || l.claimed > l.yielded)

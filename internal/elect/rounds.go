@@ -63,6 +63,7 @@ type linkState struct {
 
 	answered clock.Instant // by the referee
 	claimed  clock.Instant // the start of the last round in which another host did
+	heard    clock.Instant // the end of that round, which is late if we were frozen
 	claimant string        // if it is known to be one of the contenders
 	yielder  string        // the last node that was seen to give the seat up, and when
 	yielded  clock.Instant
@@ -88,11 +89,7 @@ type rounds struct {
 	due      bool // one has ended, and the next has yet to begin
 }
 
-const (
-	roundsPerFailover = 5
-	// roundsToListen is how many it takes to hear a claim, whatever the phase of the other node's.
-	roundsToListen = 2
-)
+const roundsPerFailover = 5
 
 func (v *vip) refereed() bool { return v.want != nil && len(v.want.Contenders) > 0 }
 
@@ -133,8 +130,8 @@ func (m *Machine) hear(v *vip, a Answer) {
 		l.answered = m.now
 	}
 	if claimed {
-		l.claimed = l.asked
-	} else if !m.lately(l.claimed, roundsPerFailover) {
+		l.claimed, l.heard = l.asked, m.now
+	} else if !m.lately(l.heard, roundsPerFailover) {
 		l.claimant = ""
 	}
 	if opposed {

@@ -221,31 +221,3 @@ func TestANewPairFormsUnderTheNodeThatStartedFirst(t *testing.T) {
 		s.expectCaughtUp()
 	})
 }
-
-// The seat goes on by a handover, which says nothing of the first holder's claims. The world fails at two holders.
-func TestALateTakeoverThatIsHandedOnWaitsForTheClaimsToEnd(t *testing.T) {
-	for cause, handOn := range map[record.Cause]func(taker, third *node){
-		record.Stopped: func(taker, _ *node) { taker.stop() },
-		record.Moved:   func(taker, third *node) { third.requestMove("web", taker.snapshot().Seats["web"].Term) },
-	} {
-		t.Run(string(cause), func(t *testing.T) {
-			tellRefereed(t, 3, func(s story) {
-				holder, standbys := s.holder(), s.standbys()
-				taker, third := s.landLate(3*failover), standbys[0]
-				if s.failure != "" || t.Failed() {
-					return
-				}
-				if third == taker {
-					third = standbys[1]
-				}
-				handOn(taker, third)
-				s.run(failover)
-				if seat := third.snapshot().Seats["web"]; seat.Holder != third.name || seat.Why.Cause != cause || s.holder() != holder {
-					t.Errorf("the seat is %+v; want it handed to %s while %s alone answers", seat, third.name, holder.name)
-				}
-				s.run(3 * ttl)
-				s.expect(ttl, 0, 0)
-			})
-		})
-	}
-}

@@ -74,6 +74,55 @@ func TestALateTakeoverWaitsForTheClaimsToEnd(t *testing.T) {
 	}
 }
 
+// The holder's last claim is good for a failover from when it was sent, however short the listening that found it.
+func TestALateTakeoverOutwaitsAHolderThatStalls(t *testing.T) {
+	for name, deafen := range map[string]func(*node){
+		"thaws":    func(n *node) { n.process.pause(failover + failover/5); n.run(failover + failover/5) },
+		"restarts": func(n *node) { n.kill(); n.start() },
+	} {
+		t.Run("as its node "+name, func(t *testing.T) {
+			tellRefereed(t, 2, func(s story) {
+				holder := s.holder()
+				if taker := s.landLate(3 * failover); s.failure == "" {
+					deafen(taker)
+					s.run(10 * time.Millisecond)
+					holder.process.pause(failover / 2)
+				}
+				s.run(3 * ttl)
+				s.expect(ttl, 0, 0)
+			})
+		})
+	}
+}
+
+// A handover says nothing of the first holder's claims, and a third node that is new has heard none.
+func TestALateTakeoverThatIsGivenUpWaitsForTheClaimsToEnd(t *testing.T) {
+	for name, giveUp := range map[string]func(taker, third *node){
+		"stopped": func(taker, _ *node) { taker.stop() },
+		"moved":   func(taker, third *node) { third.requestMove("web", taker.snapshot().Seats["web"].Term) },
+		"drained": func(taker, _ *node) { taker.put(record.DrainPrefix+taker.name, record.Encode(record.Drain{})) },
+	} {
+		for beside, renew := range map[string]func(*node){
+			"an old node":               func(*node) {},
+			"a restarted node":          func(n *node) { n.kill(); n.start(); n.run(30 * time.Millisecond) },
+			"a node restarted in place": func(n *node) { n.process.restartInPlace(20*time.Millisecond, ttl); n.run(60 * time.Millisecond) },
+		} {
+			t.Run(name+" beside "+beside, func(t *testing.T) {
+				tellRefereed(t, 3, func(s story) {
+					standbys := s.standbys()
+					if taker := s.landLate(3 * failover); s.failure == "" {
+						third := standbys[1-slices.Index(standbys, taker)]
+						renew(third)
+						giveUp(taker, third)
+					}
+					s.run(3 * ttl)
+					s.expect(ttl, 0, 0)
+				})
+			})
+		}
+	}
+}
+
 func TestASeatThatIsVacatedLateWaitsForTheClaimsToEnd(t *testing.T) {
 	tellRefereed(t, 3, func(s story) {
 		standbys := s.standbys()

@@ -22,6 +22,7 @@ type result struct {
 	tracks     []track
 	excused    int
 	longestLie time.Duration // for which a status called a dark VIP served
+	worstLie   string        // who said so, and after which faults
 	findings   []string      // empty if vipd kept its promises
 }
 
@@ -57,6 +58,9 @@ func (r *result) print(out io.Writer) {
 			waits[len(waits)/2].Round(time.Millisecond), waits[len(waits)-1].Round(time.Millisecond), bound)
 	}
 	fmt.Fprintf(out, "a dark VIP was called served: for %v at worst, bound %v\n", r.longestLie.Round(time.Millisecond), statusBound)
+	if r.worstLie != "" {
+		fmt.Fprintln(out, " ", r.worstLie)
+	}
 	if len(r.samples) < leastSamples {
 		fmt.Fprintln(out, "growth: not judged, because the run was too short or restarts every node")
 	} else {

@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"fmt"
 	"strings"
 	"sync"
 	"time"
@@ -65,8 +66,16 @@ func (r *result) judgeStatus(said map[string][]saying, round []incident) {
 	for _, gap := range r.vips[0].watches[0].Gaps() {
 		for node, sayings := range said {
 			lie := longestLie(sayings, gap)
-			if r.longestLie = max(r.longestLie, lie); lie > statusBound {
-				r.findf("%s called %s served for %v of the outage from %s, after %v", node, r.vips[0].name, lie, gap.Start.Format("15:04:05.000"), round)
+			if lie <= min(r.longestLie, statusBound) {
+				continue
+			}
+			account := fmt.Sprintf("%s called %s served for %v of the outage from %s, after %v",
+				node, r.vips[0].name, lie.Round(time.Millisecond), gap.Start.Format("15:04:05.000"), round)
+			if lie > r.longestLie {
+				r.longestLie, r.worstLie = lie, account
+			}
+			if lie > statusBound {
+				r.findf("%s", account)
 			}
 		}
 	}
