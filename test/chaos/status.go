@@ -13,7 +13,9 @@ import (
 )
 
 // statusBound is docs/operating.md's limit on how long a status may call a dark VIP served.
-const statusBound = 2 * ttl
+// A holder that is cut from etcd takes all of it: its lease, which etcd ends up to
+// half a second late, then its witnesses' patience, and then their last promise.
+const statusBound = 2*ttl + failover + time.Second
 
 // saying is what a node's status said of the first VIP, when it was asked.
 type saying struct {
