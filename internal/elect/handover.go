@@ -26,11 +26,12 @@ func (m *Machine) planHandover(v *vip, p *placement) bool {
 		}
 		return false
 	}
-	if !v.open && v.contested() && h.successor != v.link.claimant {
-		h.successor = "" // it would take our word that nobody answers
-	}
 	v.successor = h.successor
 	p.assign(v.name, h.successor)
+	if !v.open && v.contested() && h.successor != "" && h.successor != v.link.claimant {
+		m.replanAt(m.rounds.last.Add(m.roundInterval())) // the successor would take our word that nobody answers
+		return true
+	}
 	// The others learn first that we are leaving, so that nothing comes back to us.
 	ready := m.mayWrite(v) && (!m.leaving() || !m.joined() || m.member().Leaving)
 	successor := m.view.Members[h.successor]

@@ -61,7 +61,7 @@ func (m *Machine) refereedOpening(v *vip) (opening, bool) {
 
 // contested reports that another node may answer although the seat is ours: a takeover can land long after
 // the silence that allowed it. Only its own handover cancels a node's claims. A new process listens for as long
-// as a claim lasts, unless it was handed the seat: no node that is in doubt names a successor.
+// as a claim lasts, unless it was handed the seat: a node that is in doubt hands it only to the claimant.
 func (v *vip) contested() bool {
 	l := &v.link
 	if v.refereed() && v.seat.Referee != "" && !v.seat.Why.Cause.Voluntary() && l.ended <= roundsPerFailover {

@@ -221,3 +221,48 @@ func TestANewPairFormsUnderTheNodeThatStartedFirst(t *testing.T) {
 		s.expectCaughtUp()
 	})
 }
+
+// The new process has the seat and is still listening, so it can vouch for no successor yet.
+func TestAHandoverJustAfterARestartReachesItsSuccessor(t *testing.T) {
+	for name, giveUp := range map[string]func(holder, standby *node){
+		"moved":   func(holder, standby *node) { standby.requestMove("web", holder.snapshot().Seats["web"].Term) },
+		"stopped": func(holder, _ *node) { holder.stop() },
+	} {
+		for referee, dead := range map[string]time.Duration{"a live referee": 0, "a dead referee": time.Hour} {
+			if name == "stopped" && dead > 0 {
+				continue // nobody may serve it
+			}
+			t.Run(name+" with "+referee, func(t *testing.T) {
+				tellPair(t, func(s story, holder, standby *node) {
+					s.silenceReferee(dead)
+					holder.kill()
+					holder.start()
+					s.run(failover / 2)
+					giveUp(holder, standby)
+					if s.run(failover * 3 / 4); s.holder() != standby {
+						t.Errorf("%s does not answer; the seat is %+v", standby.name, standby.snapshot().Seats["web"])
+					}
+				})
+			})
+		}
+	}
+}
+
+// The fence has closed for the first write, and the process is too new to have listened.
+func TestAMoveThatIsRetriedAfterARestartInPlaceReachesItsSuccessor(t *testing.T) {
+	tellPair(t, func(s story, holder, standby *node) {
+		holder.process.restartInPlace(20*time.Millisecond, ttl)
+		s.run(failover / 5)
+		s.onWrite = func(n *node, w elect.Write) {
+			if n == holder && changes(w, record.RequestPrefix) {
+				s.onWrite = nil
+				key := record.MemberPrefix + standby.name
+				s.etcd.commit(elect.Write{Ops: []elect.Op{{Key: key, Value: s.etcd.keys[key].Value, Lease: standby.process.lease}}})
+			}
+		}
+		s.moveTo(standby)
+		if s.run(ttl); s.holder() != standby {
+			t.Errorf("%s does not answer; the seat is %+v", standby.name, standby.snapshot().Seats["web"])
+		}
+	})
+}
