@@ -26,10 +26,15 @@ func (m *Machine) planHandover(v *vip, p *placement) bool {
 		}
 		return false
 	}
+	// A successor takes our word that nobody else answers. Listening soon ends, but claims need not.
+	vouches := !v.open && h.successor != "" && h.successor != v.link.claimant
+	if vouches && v.link.hasRival() {
+		h.successor, vouches = "", false
+	}
 	v.successor = h.successor
 	p.assign(v.name, h.successor)
-	if !v.open && v.contested() && h.successor != "" && h.successor != v.link.claimant {
-		m.replanAt(m.rounds.last.Add(m.roundInterval())) // the successor would take our word that nobody answers
+	if vouches && v.listening() {
+		m.replanAt(m.rounds.last.Add(m.roundInterval()))
 		return true
 	}
 	// The others learn first that we are leaving, so that nothing comes back to us.

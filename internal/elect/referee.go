@@ -60,13 +60,17 @@ func (m *Machine) refereedOpening(v *vip) (opening, bool) {
 }
 
 // contested reports that another node may answer although the seat is ours: a takeover can land long after
-// the silence that allowed it. Only its own handover cancels a node's claims. A new process listens for as long
-// as a claim lasts, unless it was handed the seat: a node that is in doubt hands it only to the claimant.
-func (v *vip) contested() bool {
-	l := &v.link
-	if v.refereed() && v.seat.Referee != "" && !v.seat.Why.Cause.Voluntary() && l.ended <= roundsPerFailover {
-		return true
-	}
+// the silence that allowed it.
+func (v *vip) contested() bool { return v.listening() || v.link.hasRival() }
+
+// listening reports that a new process has yet to listen for as long as a claim lasts.
+// One that was handed the seat need not, for no node that is in doubt hands it on.
+func (v *vip) listening() bool {
+	return v.refereed() && v.seat.Referee != "" && !v.seat.Why.Cause.Voluntary() && v.link.ended <= roundsPerFailover
+}
+
+// hasRival reports that another node claims. Only its own handover cancels its claims.
+func (l *linkState) hasRival() bool {
 	return l.claimant != "" && (l.claimant != l.yielder || l.claimed > l.yielded)
 }
 

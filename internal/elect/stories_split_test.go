@@ -148,3 +148,28 @@ func TestTheClaimsOfAHolderThatHasLetGoHoldUpNobody(t *testing.T) {
 		s.expect(ttl, 1, 50*time.Millisecond+commits)
 	})
 }
+
+// A waiting seat records no referee, so the node that answers cannot take it from a live holder.
+func TestANewSeatThatIsGivenUpReachesTheNodeThatAnswers(t *testing.T) {
+	tellRefereed(t, 3, func(s story) {
+		holder, standbys := s.holder(), s.standbys()
+		holder.cutFromPeers(3 * ttl)
+		holder.cutFromEtcd(3 * ttl)
+		for _, n := range standbys {
+			n.powerOff()
+		}
+		s.run(failover)
+		s.etcd.restore(true)
+		for _, n := range standbys {
+			n.start() // and one takes the seat before it has heard a claim
+		}
+		s.run(failover)
+		seat := record.Read[record.Seat](s.etcd.keys[record.SeatPrefix+"web"])
+		if !seat.Waiting {
+			t.Fatalf("the seat is %+v; want a waiting one", seat)
+		}
+		standbys[0].put(record.DrainPrefix+seat.Holder, record.Encode(record.Drain{Force: true}))
+		s.run(3 * ttl)
+		s.expectCaughtUp()
+	})
+}
