@@ -86,7 +86,16 @@ var breakages = []struct {
 	{"13: a refereed seat has an ordinary quorum", []edit{
 		{"quorum.go", `if s.Referee != "" {`, "if false {"},
 	}},
-	{"14: a seat covers a hold as soon as it names the node", []edit{
+	{lateOpening, []edit{
+		{"referee.go", " || v.link.hasRival()", ""},
+	}},
+	{shortListening, []edit{
+		{"referee.go", "ended <= roundsPerFailover", "ended <= 2"},
+	}},
+	{doubtfulHandover, []edit{
+		{"handover.go", "vouches := !v.open", "vouches := false"},
+	}},
+	{earlyCover, []edit{
 		{"referee.go", "	case l.taken == 0:\n", "	case l.taken == 0:\n	case m.seated(v):\n l.taken, v.accepted = 0, true\n"},
 	}},
 	{"15: a witness that gave notice resumes without a write", []edit{
@@ -107,8 +116,20 @@ var breakages = []struct {
 
 var refereeRule = regexp.MustCompile(`^1[0-4]:`)
 
+const (
+	lateOpening      = "13: a seat opens while another node claims"
+	shortListening   = "13: a new process listens for less than a claim lasts"
+	doubtfulHandover = "13: a node in doubt hands the seat on"
+	earlyCover       = "14: a seat covers a hold as soon as it names the node"
+)
+
 // stories stand in for the schedules where those seldom meet a rule.
-var stories = map[string]string{"14:": "TestATakeoverThatLandsLateMakesNoSecondHolder"}
+var stories = map[string]string{
+	lateOpening:      "TestALateTakeoverWaitsForTheClaimsToEnd",
+	shortListening:   "TestALateTakeoverOutwaitsAHolderThatStalls",
+	doubtfulHandover: "TestALateTakeoverThatIsGivenUpWaitsForTheClaimsToEnd",
+	earlyCover:       "TestATakeoverThatLandsLateMakesNoSecondHolder",
+}
 
 var caught = regexp.MustCompile(`seed \d+: two holders.*`)
 
@@ -140,7 +161,7 @@ func TestBreakagesAreCaught(t *testing.T) {
 			}
 			write(t, filepath.Join(dir, "overlay.json"), list)
 			out, _ := exec.Command("go", "test", "-vet=off", "-overlay", filepath.Join(dir, "overlay.json"), source,
-				"-run", "^"+cmp.Or(stories[b.name[:3]], "TestSimulation")+"$", "-safety", "-schedules", fmt.Sprint(*searchLimit),
+				"-run", "^"+cmp.Or(stories[b.name], "TestSimulation")+"$", "-safety", "-schedules", fmt.Sprint(*searchLimit),
 				fmt.Sprint("-referee=", refereeRule.MatchString(b.name))).CombinedOutput()
 			if !caught.Match(out) {
 				t.Fatalf("not caught:\n%.2000s", out)
