@@ -63,6 +63,16 @@ func watchFault(client *lab.Host, c contender, strike fault, pause func()) *lab.
 	return w
 }
 
+// untilTurn returns the time from a cause until the present holder's first answer.
+func untilTurn(t lab.TB, w *lab.Watch, cause time.Time) time.Duration {
+	turns := w.Turns()
+	took := turns[len(turns)-1].Start.Sub(cause)
+	if took < 0 {
+		t.Fatalf("the last turn began %v before its cause: %v", -took, turns)
+	}
+	return took
+}
+
 // lose loses packets among a contender's hosts and its etcd. The client's arrive, so that it measures only the failover.
 func lose(c contender, percent int) (heal func()) {
 	hosts := c.hosts()

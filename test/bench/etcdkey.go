@@ -31,8 +31,8 @@ func followLeaderKey(t lab.TB) {
 		written := time.Now()
 		putKey(t, c, leaderKey, leader)
 		w.WaitFor(leader)
-		if turns := w.Turns(); run > 0 { // the first is a start, not a move
-			delays = append(delays, turns[len(turns)-1].Start.Sub(written))
+		if run > 0 { // the first is a start, not a move
+			delays = append(delays, untilTurn(t, w, written))
 		}
 	}
 	row("vipd, defaults", delays)

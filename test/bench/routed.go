@@ -31,7 +31,7 @@ func init() {
 					r := newRouted(t, suite, failover, s.anycast)
 					var times samples
 					for run := range *runs {
-						times = append(times, r.reroute(s.strike, pauseFor(run, failover)))
+						times = append(times, r.reroute(t, s.strike, pauseFor(run, failover)))
 					}
 					row(r.String(), times)
 					atMost("worst, in ms", "%.1f", ms(times.worst()), ms(s.bar))
@@ -99,7 +99,7 @@ func (r *routed) settle() (*lab.Host, *lab.Process) {
 
 // reroute returns the time from a fault to another node's first answer. An
 // outage would say too little: a frozen anycast node's kernel goes on answering.
-func (r *routed) reroute(strike fault, pause func()) time.Duration {
+func (r *routed) reroute(t lab.TB, strike fault, pause func()) time.Duration {
 	var (
 		at     time.Time
 		victim *lab.Process
@@ -112,6 +112,5 @@ func (r *routed) reroute(strike fault, pause func()) time.Duration {
 	if !victim.Exited() {
 		victim.Kill()
 	}
-	turns := w.Turns()
-	return turns[len(turns)-1].Start.Sub(at)
+	return untilTurn(t, w, at)
 }

@@ -67,22 +67,21 @@ func lostStandby(t lab.TB) {
 func conflict(t lab.TB) {
 	v := twoNetworks(t)
 	stranger, prefix := v.LAN.Host("stranger", 50), netip.PrefixFrom(v.vips[0], 32)
-	w := v.Client.Watch(v.vips[0])
 	var delays samples
 	for run := range *runs {
 		stranger.Eth0().AddAddress(prefix)
+		w := v.Client.Watch(v.vips[0]) // an old one would see no turn if the last holder holds again
 		v.Up()
 		v.Nodes[0].WaitWarning("address-in-use")
 		pauseFor(run, defaultFailover)()
 		letGo := time.Now()
 		stranger.Eth0().RemoveAddress(prefix)
 		w.WaitFor(v.Settle("web").Name)
-		turns := w.Turns()
-		delays = append(delays, turns[len(turns)-1].Start.Sub(letGo))
+		delays = append(delays, untilTurn(t, w, letGo))
+		w.Stop()
 		for _, n := range v.Nodes {
 			n.Daemon.Stop()
 		}
-		w.Reset()
 	}
 	row(v.String(), delays)
 	atMost("the worst of those", "%.0f ms", ms(delays.worst()), 1000)
