@@ -170,5 +170,9 @@ func TestAReaperThatHasGoneIsReplaced(t *testing.T) {
 	}
 	first := run()
 	testkit.Must(t, first.Kill())
-	testkit.Await(t, "another reaper", func() bool { return run() != first })
+	// One that dies as a command ends is replaced only with the next command.
+	awaitEnd(first.Pid)
+	if run() == first {
+		t.Error("the next command started no reaper")
+	}
 }
