@@ -23,7 +23,7 @@ func (m *Monitor[K]) Expect(keys []K) {
 		since, known := was[key]
 		if !known {
 			since = time.Now()
-			m.entries[key].hurry()
+			m.hurry(key)
 		}
 		m.expected[key] = since
 	}

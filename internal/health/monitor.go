@@ -24,10 +24,10 @@ type Options struct {
 // Monitor runs a set of checks, each under a key of its owner's choosing.
 type Monitor[K comparable] struct {
 	opts    Options
-	epoch   time.Time
+	agenda  *agenda
 	want    wake.Value[map[K]Spec]
 	roots   rootCache
-	running sync.WaitGroup // one count for each entry that has not finished
+	running sync.WaitGroup // the checks that are watched, and what probes have left running
 	started int            // entries so far; it gives each its slot
 
 	mu       sync.Mutex
@@ -36,20 +36,18 @@ type Monitor[K comparable] struct {
 	expected map[K]time.Time // since when
 }
 
-// entry is one running check. Between probes it is only a timer: a goroutine
-// each would cost tens of megabytes of stack for a large farm.
+// entry is one running check.
 type entry struct {
-	spec    Spec
-	cancel  context.CancelFunc
-	state   state       // guarded by Monitor.mu
-	timer   *time.Timer // nil unless it is polled; guarded likewise
-	told    string      // the reason at the last call of Changed; guarded likewise
-	hurried bool        // since its last run began; guarded likewise
+	spec   Spec
+	cancel context.CancelFunc
+	state  state  // guarded by Monitor.mu
+	job    *job   // nil unless it is polled; guarded likewise
+	told   string // the reason at the last call of Changed; guarded likewise
 }
 
 // NewMonitor returns a Monitor with no checks.
 func NewMonitor[K comparable](opts Options) *Monitor[K] {
-	return &Monitor[K]{opts: opts, epoch: time.Now()}
+	return &Monitor[K]{opts: opts, agenda: newAgenda()}
 }
 
 // Set makes want the exact set of checks. It never blocks, and the caller does
@@ -93,13 +91,12 @@ const watchLag = 250 * time.Millisecond
 func (m *Monitor[K]) Hurry(key K) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.entries[key].hurry()
+	m.hurry(key)
 }
 
-func (e *entry) hurry() {
-	if e != nil && e.timer != nil {
-		e.hurried = true
-		e.timer.Reset(0)
+func (m *Monitor[K]) hurry(key K) {
+	if e := m.entries[key]; e != nil && e.job != nil {
+		m.agenda.hurry(e.job)
 	}
 }
 
@@ -108,6 +105,7 @@ func (m *Monitor[K]) Run(ctx context.Context) error {
 	for m.want.Changed().Wait(ctx, nil) {
 		m.reconcile(ctx)
 	}
+	m.agenda.stop()
 	m.running.Wait()
 	return nil
 }
@@ -124,17 +122,17 @@ func (m *Monitor[K]) reconcile(ctx context.Context) {
 			m.mu.Unlock()
 		}
 	}
-	added := 0
+	added, now := 0, m.agenda.now()
 	for key, spec := range want {
 		if old := m.entries[key]; old == nil || !old.spec.equal(spec) {
-			m.start(ctx, key, spec, added)
+			m.start(ctx, key, spec, now, added)
 			added++
 		}
 	}
 }
 
-// start runs a check, the nth of those added together, in place of any under its key.
-func (m *Monitor[K]) start(ctx context.Context, key K, spec Spec, n int) {
+// start runs a check, the nth of those added at one time, in place of any under its key.
+func (m *Monitor[K]) start(ctx context.Context, key K, spec Spec, added time.Duration, n int) {
 	ctx, cancel := context.WithCancel(ctx)
 	e := &entry{spec: spec, cancel: cancel}
 	m.mu.Lock()
@@ -162,59 +160,41 @@ func (m *Monitor[K]) start(ctx context.Context, key K, spec Spec, n int) {
 		return
 	}
 	m.started++
-	m.poll(ctx, key, e, m.started, firstDelay(n, spec.Check.Interval))
+	m.poll(ctx, key, e, m.started, added+firstDelay(n, spec.Check.Interval))
 }
 
-// poll probes after delay, and then once an interval until ctx ends.
-func (m *Monitor[K]) poll(ctx context.Context, key K, e *entry, slot int, delay time.Duration) {
-	check, probe := e.spec.Check, newProbe(e.spec, &m.roots)
-	if check.Kind == config.CheckPatroni && !e.spec.Server.IsValid() {
-		probe = newPatroni(e.spec, &m.roots).vigilantProbe(ctx, m.running.Go, func() { m.Hurry(key) })
+// poll probes at due, and then once an interval until ctx ends.
+func (m *Monitor[K]) poll(ctx context.Context, key K, e *entry, slot int, due time.Duration) {
+	check := e.spec.Check
+	j := &job{ctx: ctx, timeout: check.Timeout, ended: func(began time.Time, err error) time.Duration {
+		m.record(ctx, e, began, err, check.Rise, check.Fall)
+		return m.nextRun(key, e, nextStart(slot, check.Interval, began.Sub(m.agenda.epoch)))
+	}}
+	if check.Kind == config.CheckTCP {
+		j.tcp = plainTarget(e.spec.target())
 	}
-	var (
-		turn  sync.Mutex // held during a probe; guards timer
-		timer *time.Timer
-	)
-	turn.Lock()
-	defer turn.Unlock()
-	timer = time.AfterFunc(delay, func() {
-		turn.Lock()
-		defer turn.Unlock()
-		if ctx.Err() != nil {
-			return
-		}
-		started := time.Now()
-		m.mu.Lock()
-		e.hurried = false
-		m.mu.Unlock()
-		m.record(ctx, e, started, probe.within(ctx, check.Timeout), check.Rise, check.Fall)
-		m.schedule(key, e, nextStart(slot, check.Interval, started.Sub(m.epoch))-time.Since(m.epoch))
-	})
+	if check.Kind == config.CheckPatroni && !e.spec.Server.IsValid() {
+		j.probe = newPatroni(e.spec, &m.roots).vigilantProbe(ctx, m.running.Go, func() { m.Hurry(key) })
+	} else if j.tcp == nil {
+		j.probe = newProbe(e.spec, &m.roots)
+	}
 	m.mu.Lock()
-	e.timer = timer
-	m.mu.Unlock()
-	m.running.Add(1)
-	context.AfterFunc(ctx, func() {
-		turn.Lock()
-		defer turn.Unlock()
-		timer.Stop()
-		m.running.Done()
-	})
+	defer m.mu.Unlock()
+	e.job = j
+	m.agenda.add(j, due)
 }
 
-// schedule sets the time of a check's next run, which is after usual unless something is afoot.
-func (m *Monitor[K]) schedule(key K, e *entry, usual time.Duration) {
+// nextRun returns when a check is next due, which is at usual unless something is afoot.
+func (m *Monitor[K]) nextRun(key K, e *entry, usual time.Duration) time.Duration {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	switch retry := e.spec.Check.RetryInterval; {
-	case e.hurried: // the timer is set already
 	case e.state.eager(time.Now(), m.expected[key]):
-		e.timer.Reset(min(usual, eagerInterval))
+		return min(usual, m.agenda.now()+eagerInterval)
 	case retry > 0 && e.state.Passing && e.state.against > 0:
-		e.timer.Reset(retry)
-	default:
-		e.timer.Reset(usual)
+		return m.agenda.now() + retry
 	}
+	return usual
 }
 
 // record counts one outcome, unless the check was stopped meanwhile.

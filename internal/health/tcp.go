@@ -2,63 +2,150 @@ package health
 
 import (
 	"context"
+	"encoding/binary"
 	"errors"
 	"net"
 	"net/netip"
 	"os"
 	"time"
+	"unsafe"
 
 	"golang.org/x/sys/unix"
 )
 
-// tcpProbe passes if a connection can be made. This is the check that farms run
-// thousands of times a second, so for a plain address it makes the few system
-// calls itself: package net costs much more.
+const (
+	// tcpWindow is how many connections connectAll has under way. It waits tcpGrace
+	// for them, which is enough for a server on the same network.
+	tcpWindow = 16
+	tcpGrace  = time.Millisecond
+)
+
+// tcpProbe passes if a connection can be made.
 func tcpProbe(target string) probe {
-	addr, err := netip.ParseAddrPort(target)
-	if err != nil || addr.Addr().Zone() != "" {
-		return func(ctx context.Context) error {
+	plain := plainTarget(target)
+	return func(ctx context.Context) (result error) {
+		if plain == nil {
 			return converse(ctx, "tcp", target, func(net.Conn) error { return nil })
 		}
+		connectAll([]*tcpTarget{plain}, func(_ int, err error) { result = err }, func(_ int, rest probe) { result = rest(ctx) })
+		return result
 	}
-	family, to := unix.AF_INET6, unix.Sockaddr(&unix.SockaddrInet6{Addr: addr.Addr().As16(), Port: int(addr.Port())})
+}
+
+// A tcpTarget is an address that needs no lookup.
+type tcpTarget struct {
+	family int
+	to     unix.Sockaddr
+}
+
+// plainTarget returns nil for a name, or an address with a zone.
+func plainTarget(target string) *tcpTarget {
+	addr, err := netip.ParseAddrPort(target)
+	if err != nil || addr.Addr().Zone() != "" {
+		return nil
+	}
 	if ip := addr.Addr().Unmap(); ip.Is4() {
-		family, to = unix.AF_INET, &unix.SockaddrInet4{Addr: ip.As4(), Port: int(addr.Port())}
+		return &tcpTarget{unix.AF_INET, &unix.SockaddrInet4{Addr: ip.As4(), Port: int(addr.Port())}}
 	}
-	return func(ctx context.Context) error {
-		fd, err := unix.Socket(family, unix.SOCK_STREAM|unix.SOCK_NONBLOCK|unix.SOCK_CLOEXEC, 0)
-		if err != nil {
-			return err
+	return &tcpTarget{unix.AF_INET6, &unix.SockaddrInet6{Addr: addr.Addr().As16(), Port: int(addr.Port())}}
+}
+
+// connectAll tries each target, and calls done with its outcome, or late with a probe that must be run to get it.
+// Farms do this thousands of times a second, so it makes the few system calls itself: package net, or
+// a goroutine for each, costs as much again.
+func connectAll(targets []*tcpTarget, done func(i int, err error), late func(i int, rest probe)) {
+	spare := spareSockets{}
+	defer spare.close()
+	for first := 0; first < len(targets); first += tcpWindow {
+		window := targets[first:min(first+tcpWindow, len(targets))]
+		var fds [tcpWindow]int
+		var errs [tcpWindow]error
+		for i, t := range window {
+			if fds[i], errs[i] = spare.take(t.family); errs[i] == nil {
+				// The reset then takes the place of the handshake's last packet, and the server has no connection to accept and log.
+				_ = unix.SetsockoptInt(fds[i], unix.IPPROTO_TCP, unix.TCP_QUICKACK, 0)
+				errs[i] = unix.Connect(fds[i], t.to)
+			}
 		}
-		_ = unix.SetsockoptLinger(fd, unix.SOL_SOCKET, unix.SO_LINGER, &unix.Linger{Onoff: 1}) // see converse
-		// The reset then takes the place of the handshake's last packet, and the server has no connection to accept and log.
-		_ = unix.SetsockoptInt(fd, unix.IPPROTO_TCP, unix.TCP_QUICKACK, 0)
-		// Connecting again tells how the first attempt is going. A server on this
-		// host, or behind a veth pair, has answered by then.
-		if err = unix.Connect(fd, to); errors.Is(err, unix.EINPROGRESS) {
-			err = unix.Connect(fd, to)
+		limit := time.Now().Add(tcpGrace)
+		for i, t := range window {
+			fd, err := fds[i], errs[i]
+			if errors.Is(err, unix.EINPROGRESS) {
+				err = connectedBy(fd, t.to, limit)
+			}
+			if err == nil && connectedToItself(fd, t.to) {
+				err = unix.ECONNREFUSED
+			}
+			switch {
+			case errors.Is(err, unix.EALREADY):
+				late(first+i, func(ctx context.Context) error { return awaitConnect(ctx, os.NewFile(uintptr(fd), "tcp check"), t.to) })
+				continue
+			case err == nil && first+tcpWindow < len(targets):
+				spare.keep(t.family, fd)
+			case fd >= 0:
+				_ = unix.Close(fd)
+			}
+			done(first+i, err)
 		}
-		if errors.Is(err, unix.EALREADY) {
-			return awaitConnect(ctx, os.NewFile(uintptr(fd), "tcp check"), to)
-		}
-		if err == nil && connectedToItself(fd, to) {
-			err = unix.ECONNREFUSED
-		}
+	}
+}
+
+// connectedBy returns the outcome of a connection that is under way, or EALREADY if it has none by limit.
+func connectedBy(fd int, to unix.Sockaddr, limit time.Time) error {
+	err := unix.Connect(fd, to) // connecting again tells how the first attempt is going
+	if errors.Is(err, unix.EALREADY) && time.Now().Before(limit) {
+		_, _ = unix.Ppoll([]unix.PollFd{{Fd: int32(fd), Events: unix.POLLOUT}}, new(unix.NsecToTimespec(int64(max(0, time.Until(limit))))), nil)
+		err = unix.Connect(fd, to)
+	}
+	return err
+}
+
+// spareSockets are TCP sockets with no connection, by family. Making and closing one is a third of the kernel's work for a check.
+type spareSockets map[int][]int
+
+// take returns a spare socket or a new one, or -1 and an error.
+func (s spareSockets) take(family int) (fd int, err error) {
+	if n := len(s[family]); n > 0 {
+		fd, s[family] = s[family][n-1], s[family][:n-1]
+		return fd, nil
+	}
+	if fd, err = unix.Socket(family, unix.SOCK_STREAM|unix.SOCK_NONBLOCK|unix.SOCK_CLOEXEC, 0); err != nil {
+		return -1, err
+	}
+	_ = unix.SetsockoptLinger(fd, unix.SOL_SOCKET, unix.SO_LINGER, &unix.Linger{Onoff: 1}) // see converse
+	return fd, nil
+}
+
+// keep resets a socket's connection, as connect(2) describes, and makes it a spare.
+func (s spareSockets) keep(family, fd int) {
+	nowhere := unix.RawSockaddr{Family: unix.AF_UNSPEC}
+	if _, _, errno := unix.Syscall(unix.SYS_CONNECT, uintptr(fd), uintptr(unsafe.Pointer(&nowhere)), unsafe.Sizeof(nowhere)); errno != 0 {
 		_ = unix.Close(fd)
-		return err
+		return
+	}
+	s[family] = append(s[family], fd)
+}
+
+func (s spareSockets) close() {
+	for _, fds := range s {
+		for _, fd := range fds {
+			_ = unix.Close(fd)
+		}
 	}
 }
 
 // connectedToItself spots a socket that was given the closed local port that it
 // was dialling. TCP takes that for a simultaneous open, and succeeds.
 func connectedToItself(fd int, to unix.Sockaddr) bool {
-	switch from, _ := unix.Getsockname(fd); from := from.(type) {
+	var from unix.RawSockaddrInet6 // unix.Getsockname would make a second system call
+	size := uint32(unsafe.Sizeof(from))
+	_, _, _ = unix.RawSyscall(unix.SYS_GETSOCKNAME, uintptr(fd), uintptr(unsafe.Pointer(&from)), uintptr(unsafe.Pointer(&size)))
+	port := int(binary.BigEndian.Uint16(binary.NativeEndian.AppendUint16(nil, from.Port)))
+	switch to := to.(type) {
 	case *unix.SockaddrInet4:
-		to, ok := to.(*unix.SockaddrInet4)
-		return ok && from.Port == to.Port && from.Addr == to.Addr
+		return port == to.Port && (*unix.RawSockaddrInet4)(unsafe.Pointer(&from)).Addr == to.Addr
 	case *unix.SockaddrInet6:
-		to, ok := to.(*unix.SockaddrInet6)
-		return ok && from.Port == to.Port && from.Addr == to.Addr
+		return port == to.Port && from.Addr == to.Addr
 	}
 	return false
 }

@@ -3,10 +3,19 @@ package health
 import (
 	"errors"
 	"io"
+	"maps"
+	"math/rand/v2"
 	"net"
 	"net/netip"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
 	"syscall"
 	"testing"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -52,22 +61,27 @@ func boundSocket(t *testing.T) (int, *unix.SockaddrInet4) {
 	return fd, name.(*unix.SockaddrInet4)
 }
 
-// A listener whose queue is full drops SYNs, so it stands in for a distant server.
+// silentTCP returns a listener whose queue is full. It drops SYNs, so it stands in for a distant server.
+func silentTCP(t *testing.T) (int, netip.AddrPort) {
+	fd, name := boundSocket(t)
+	testkit.Must(t, unix.Listen(fd, 0))
+	at := netip.AddrPortFrom(netip.AddrFrom4(name.Addr), uint16(name.Port))
+	filler, err := net.Dial("tcp", at.String())
+	testkit.Must(t, err)
+	t.Cleanup(func() { _ = filler.Close() })
+	for queued := 0; queued < 1; {
+		queued, _ = unix.Poll([]unix.PollFd{{Fd: int32(fd), Events: unix.POLLIN}}, -1)
+	}
+	return fd, at
+}
+
 func TestTCPThatMustWait(t *testing.T) {
 	t.Parallel()
 	for want, then := range map[string]func(fd int){
 		"":                   func(fd int) { _ = unix.Listen(fd, 9) },
 		"connection refused": func(fd int) { _ = unix.Shutdown(fd, unix.SHUT_RD) },
 	} {
-		fd, name := boundSocket(t)
-		testkit.Must(t, unix.Listen(fd, 0))
-		at := netip.AddrPortFrom(netip.AddrFrom4(name.Addr), uint16(name.Port))
-		filler, err := net.Dial("tcp", at.String())
-		testkit.Must(t, err)
-		for queued := 0; queued < 1; {
-			queued, _ = unix.Poll([]unix.PollFd{{Fd: int32(fd), Events: unix.POLLIN}}, -1)
-		}
-
+		fd, at := silentTCP(t)
 		waiting := make(chan error)
 		go func() { waiting <- tcpProbe(at.String())(t.Context()) }()
 		expect(t, config.Check{Kind: config.CheckTCP, Timeout: brief}, at, "no answer in 50ms")
@@ -75,8 +89,61 @@ func TestTCPThatMustWait(t *testing.T) {
 		if got := reason(<-waiting); got != want {
 			t.Errorf("got %q, want %q", got, want)
 		}
-		testkit.Must(t, filler.Close())
 	}
+}
+
+// Sockets are used again, so each outcome must be its own target's, whatever came before it.
+func TestManyTCPChecksAtOnce(t *testing.T) {
+	_, silent := silentTCP(t)
+	reasons := map[netip.AddrPort]string{addrOf(listen(t).Addr()): "", addrOf(listen(t).Addr()): "", refusingTCP(t): "connection refused", silent: "no answer in 50ms"}
+	if six, err := net.Listen("tcp", "[::1]:0"); err == nil { // where the host has IPv6
+		defer six.Close()
+		reasons[addrOf(six.Addr())] = ""
+	}
+	servers := slices.SortedFunc(maps.Keys(reasons), netip.AddrPort.Compare)
+	random := rand.New(rand.NewPCG(1, 1))
+	var chosen []netip.AddrPort
+	var targets []*tcpTarget
+	for i := range 10*tcpWindow + 3 {
+		chosen = append(chosen, servers[random.IntN(len(servers))])
+		targets = append(targets, plainTarget(chosen[i].String()))
+	}
+
+	before := openSockets(t)
+	var outcomes atomic.Int32
+	done := func(i int, err error) {
+		if outcomes.Add(1); reason(err) != reasons[chosen[i]] {
+			t.Errorf("check %d, of %v: got %q, want %q", i, chosen[i], reason(err), reasons[chosen[i]])
+		}
+	}
+	var late sync.WaitGroup
+	connectAll(targets, done, func(i int, rest probe) {
+		limit := time.Minute
+		if chosen[i] == silent {
+			limit = brief
+		}
+		late.Go(func() { done(i, rest.within(t.Context(), limit)) })
+	})
+	if late.Wait(); int(outcomes.Load()) != len(targets) {
+		t.Errorf("%d outcomes for %d checks", outcomes.Load(), len(targets))
+	}
+	for socket := range openSockets(t) {
+		if !before[socket] {
+			t.Errorf("%s was left open", socket)
+		}
+	}
+}
+
+func openSockets(t *testing.T) map[string]bool {
+	paths, err := filepath.Glob("/proc/self/fd/*")
+	testkit.Must(t, err)
+	sockets := map[string]bool{}
+	for _, path := range paths {
+		if target, _ := os.Readlink(path); strings.HasPrefix(target, "socket:") {
+			sockets[target] = true
+		}
+	}
+	return sockets
 }
 
 func TestConnectedToItself(t *testing.T) {
