@@ -66,7 +66,7 @@ func (m *runner) openPeerPort(ctx context.Context) (*peers, error) {
 	if err != nil {
 		return nil, err
 	}
-	p.server = &http.Server{Handler: p, ReadHeaderTimeout: time.Minute, ErrorLog: log.New(io.Discard, "", 0)}
+	p.server = &http.Server{Handler: p, ConnContext: withSocket, ReadHeaderTimeout: time.Minute, ErrorLog: log.New(io.Discard, "", 0)}
 	p.served.Go(func() { _ = p.server.Serve(l) }) // until close
 	return p, nil
 }
@@ -92,6 +92,7 @@ func (p *peers) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	case s == nil:
 		http.Error(w, "the etcd member is not running", http.StatusServiceUnavailable)
 	default:
+		hastenStream(r)
 		s.raft.ServeHTTP(w, r)
 	}
 }

@@ -1,9 +1,14 @@
 package embedded
 
 import (
+	"context"
+	"net"
+	"net/http"
+	"strings"
 	"syscall"
 	"time"
 
+	"go.etcd.io/etcd/server/v3/etcdserver/api/rafthttp"
 	"golang.org/x/sys/unix"
 )
 
@@ -19,4 +24,32 @@ func ResendSoon(_, _ string, c syscall.RawConn) error {
 		_ = unix.SetsockoptInt(int(fd), unix.IPPROTO_TCP, unix.TCP_RTO_MIN_US, int(leastResend.Microseconds()))
 		_ = unix.SetsockoptInt(int(fd), unix.IPPROTO_TCP, unix.TCP_THIN_LINEAR_TIMEOUTS, 1)
 	})
+}
+
+// streamResends take the place of leastResend on raft's streams, which go one way, so that nothing delays their
+// acknowledgements. TCP takes a lost one for a slow round trip, and under heavy loss its waits grow to twenty times the least, which must
+// still fit in an election timeout. The kernel takes no less than two ticks of its timer, so the last is for the slowest.
+var streamResends = []time.Duration{8 * time.Millisecond, 20 * time.Millisecond}
+
+type socketKey struct{}
+
+// withSocket is the ConnContext of a server that calls hastenStream.
+func withSocket(ctx context.Context, c net.Conn) context.Context {
+	return context.WithValue(ctx, socketKey{}, c.(*conn).raw)
+}
+
+// hastenStream has a request's connection resend sooner still, if it opens one of raft's streams.
+func hastenStream(r *http.Request) {
+	if !strings.HasPrefix(r.URL.Path, rafthttp.RaftStreamPrefix) {
+		return
+	}
+	if raw, err := r.Context().Value(socketKey{}).(*net.TCPConn).SyscallConn(); err == nil {
+		_ = raw.Control(func(fd uintptr) {
+			for _, least := range streamResends {
+				if unix.SetsockoptInt(int(fd), unix.IPPROTO_TCP, unix.TCP_RTO_MIN_US, int(least.Microseconds())) == nil {
+					return
+				}
+			}
+		})
+	}
 }

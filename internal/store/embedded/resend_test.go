@@ -2,6 +2,8 @@ package embedded
 
 import (
 	"net"
+	"net/http"
+	"net/http/httptest"
 	"testing"
 
 	"golang.org/x/sys/unix"
@@ -28,9 +30,19 @@ func TestAnAcceptedConnectionResendsSoon(t *testing.T) {
 		if linear, err := unix.GetsockoptInt(int(fd), unix.IPPROTO_TCP, unix.TCP_THIN_LINEAR_TIMEOUTS); linear != 1 {
 			t.Errorf("linear time-outs: %d, %v", linear, err)
 		}
-		// It is rounded up to the kernel's tick.
-		if least, err := unix.GetsockoptInt(int(fd), unix.IPPROTO_TCP, unix.TCP_RTO_MIN_US); err == nil && least > 60_000 {
-			t.Errorf("the least time-out is %d µs", least)
-		}
 	}))
+
+	ctx := withSocket(t.Context(), &conn{raw: accepted})
+	// Each is rounded up to the kernel's tick. An answer's acknowledgement may be delayed by 40 ms, and a stream's is not.
+	for _, step := range []struct {
+		path     string
+		from, to int
+	}{{"/raft/probing", 41_000, 60_000}, {"/raft/stream/message/1", 1, 20_000}} {
+		hastenStream(httptest.NewRequestWithContext(ctx, http.MethodGet, step.path, nil))
+		testkit.Must(t, raw.Control(func(fd uintptr) {
+			if least, err := unix.GetsockoptInt(int(fd), unix.IPPROTO_TCP, unix.TCP_RTO_MIN_US); err == nil && (least < step.from || least > step.to) {
+				t.Errorf("after %s the least time-out is %d µs", step.path, least)
+			}
+		}))
+	}
 }
