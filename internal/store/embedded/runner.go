@@ -9,6 +9,7 @@ import (
 	"net/netip"
 	"os"
 	"os/signal"
+	"runtime"
 	"sync"
 	"sync/atomic"
 	"syscall"
@@ -76,6 +77,9 @@ func (m *runner) obey(input *json.Decoder) error {
 	door, err := unixConn(doorDescriptor)
 	if err != nil {
 		return err
+	}
+	if m.alone() {
+		runtime.GOMAXPROCS(1) // it has no heartbeat to be late for, and a fifth of its idle cost is threads waking each other
 	}
 	m.local = doorListener{door}
 	m.roster.Set(m.opts.Members)
