@@ -13,12 +13,9 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-const (
-	// tcpWindow is how many connections connectAll has under way. It waits tcpGrace
-	// for them, which is enough for a server on the same network.
-	tcpWindow = 16
-	tcpGrace  = time.Millisecond
-)
+// tcpWindow is how many connections connectAll starts before it looks at the first, by when a near server has answered.
+// It never waits for one: that would hold a thread, and with a farm gone silent the beats would lack one.
+const tcpWindow = 16
 
 // tcpProbe passes if a connection can be made.
 func tcpProbe(target string) probe {
@@ -67,11 +64,10 @@ func connectAll(targets []*tcpTarget, done func(i int, err error), late func(i i
 				errs[i] = unix.Connect(fds[i], t.to)
 			}
 		}
-		limit := time.Now().Add(tcpGrace)
 		for i, t := range window {
 			fd, err := fds[i], errs[i]
 			if errors.Is(err, unix.EINPROGRESS) {
-				err = connectedBy(fd, t.to, limit)
+				err = unix.Connect(fd, t.to) // connecting again tells how the first attempt is going
 			}
 			if err == nil && connectedToItself(fd, t.to) {
 				err = unix.ECONNREFUSED
@@ -88,16 +84,6 @@ func connectAll(targets []*tcpTarget, done func(i int, err error), late func(i i
 			done(first+i, err)
 		}
 	}
-}
-
-// connectedBy returns the outcome of a connection that is under way, or EALREADY if it has none by limit.
-func connectedBy(fd int, to unix.Sockaddr, limit time.Time) error {
-	err := unix.Connect(fd, to) // connecting again tells how the first attempt is going
-	if errors.Is(err, unix.EALREADY) && time.Now().Before(limit) {
-		_, _ = unix.Ppoll([]unix.PollFd{{Fd: int32(fd), Events: unix.POLLOUT}}, new(unix.NsecToTimespec(int64(max(0, time.Until(limit))))), nil)
-		err = unix.Connect(fd, to)
-	}
-	return err
 }
 
 // spareSockets are TCP sockets with no connection, by family. Making and closing one is a third of the kernel's work for a check.
