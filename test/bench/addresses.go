@@ -12,7 +12,12 @@ import (
 
 func init() {
 	const about = "1,000 addresses in one VIP, until the client has heard every one announced"
-	register(scenario{name: "addresses-sigterm", about: about, run: func(t lab.TB) { moveAddresses(t, terminate, 0.7) }})
+	register(scenario{name: "addresses-sigterm", about: about, run: func(t lab.TB) {
+		lan, theirs := moveAddresses(t, terminate, 0.7)
+		bare := bareMoves(t, lan, manyAddresses(1000))
+		row("the kernel alone, with nothing announced", bare)
+		row("  ratio to keepalived", fmt.Sprintf("%.2f", ms(bare.median())/ms(theirs.median())))
+	}})
 	register(scenario{name: "addresses-power", about: about, run: func(t lab.TB) { moveAddresses(t, powerLoss, 1) }})
 	register(scenario{name: "addresses-10000", about: "the same with 10,000, nearly all IPv6, once each", long: true, run: moveTenThousand})
 }
@@ -20,7 +25,7 @@ func init() {
 // repeating is how long each program repeats its announcements after a move, which would slow the other.
 const repeating = 5 * time.Second
 
-func moveAddresses(t lab.TB, strike fault, bar float64) {
+func moveAddresses(t lab.TB, strike fault, bar float64) (lan *lab.Segment, theirs samples) {
 	addresses := manyAddresses(1000)
 	v := newVipd(t, 300*time.Millisecond, addresses...)
 	// Both use the same addresses, so each has a segment and a client of its own.
@@ -28,12 +33,14 @@ func moveAddresses(t lab.TB, strike fault, bar float64) {
 	k := newKeepalived(t, other, 100*time.Millisecond, addresses...)
 	clients := map[contender]*lab.Host{v: v.Client, k: other.Host("client2", 250)}
 
-	duel(v, k, func(c contender, pause func()) (took time.Duration) {
+	_, theirs = duel(v, k, func(c contender, pause func()) (took time.Duration) {
 		watchFault(clients[c], c, func(h *lab.Host, daemon *lab.Process) {
 			took = untilAnnounced(t, clients[c], h, addresses, func() { strike(h, daemon) })
 		}, func() { time.Sleep(repeating); pause() }).Stop()
 		return took
 	}, bar)
+	lab.PowerOff(append(v.hosts(), k.hosts()...)...)
+	return v.LAN, theirs
 }
 
 func moveTenThousand(t lab.TB) {

@@ -31,8 +31,7 @@ func pauseFor(run int, period time.Duration) func() {
 }
 
 // duel gives each contender the trial in turn, and prints the ratio of the medians.
-func duel(v *vipd, k *keepalived, try trial, bar float64) {
-	var ours, theirs samples
+func duel(v *vipd, k *keepalived, try trial, bar float64) (ours, theirs samples) {
 	for run := range *runs {
 		pause := pauseFor(run, 3*k.advert)
 		ours = append(ours, try(v, pause))
@@ -41,6 +40,7 @@ func duel(v *vipd, k *keepalived, try trial, bar float64) {
 	row(v.String(), ours)
 	row(k.String(), theirs)
 	atMost("ratio of the medians", "%.2f", ms(ours.median())/ms(theirs.median()), bar)
+	return ours, theirs
 }
 
 // outage is the trial that returns the longest gap that the client sees.

@@ -22,13 +22,15 @@ func embeddedIdle(t lab.TB) {
 	alone := v.LAN.Host("alone", 9).Node(vipTable("web", lab.NetA.IP4(101)))
 	alone.Up()
 	v.settle()
-	// An etcd of the lab's own stands by for measureIdle; its writes mean nothing here.
-	costs, _ := measureIdle(v.LAN.Etcd(lab.EtcdOptions{}), v.hosts(), lab.HostsOf(alone))
+	// The lab's own etcd has no client, and the same heartbeat as vipd's.
+	bare := v.LAN.Etcd(lab.EtcdOptions{Members: 3, Flags: []string{"--heartbeat-interval=75"}})
+	costs, _ := measureIdle(bare, v.hosts(), lab.HostsOf(alone), bare.Hosts())
 	for i, label := range []string{"the costliest of three members", "a node that stands alone"} {
 		row(label, costs[i])
 		atMost("  resident", "%.1f MiB", costs[i].mebibytes, 35)
 		atMost("  share of a core", "%.2f%%", costs[i].percent, 1)
 	}
+	row("the costliest of three plain etcd members", costs[2])
 }
 
 func newEmbedded(t lab.TB) *vipd {

@@ -54,5 +54,6 @@ func lossy(t lab.TB) {
 	defer func(was int) { *loss = was }(*loss)
 	*loss = 20
 	v := newEmbedded(t)
-	duel(v, newKeepalived(t, v.LAN, time.Second, lab.NetA.IP4(101)), outage(v.Client, powerLoss), 1)
+	ours, theirs := duel(v, newKeepalived(t, v.LAN, time.Second, lab.NetA.IP4(101)), outage(v.Client, powerLoss), 1)
+	atMost("ratio of the worst", "%.2f", ms(ours.worst())/ms(theirs.worst()), 1)
 }

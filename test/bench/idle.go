@@ -15,6 +15,8 @@ func init() {
 		costs, writes := measureIdle(v.Etcd, v.hosts(), k.hosts())
 		costs[0].report(35, 0.4, writes)
 		row(k.String(), costs[1])
+		lab.PowerOff(append(v.hosts(), k.hosts()...)...)
+		row("the beats alone, with no fence or etcd", fmt.Sprintf("%.2f%% of a core", bareBeats(v.LAN)))
 	}})
 }
 

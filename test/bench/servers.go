@@ -26,6 +26,7 @@ func init() {
 type farmCost struct {
 	cost
 	drain  samples // from the command until the daemon logs the change
+	bare   float64 // the percent of a core for the system calls alone
 	status samples // of vipctl status --json, with every server in it
 }
 
@@ -33,9 +34,11 @@ type farmCost struct {
 func measureServers(t lab.TB, servers int) (f farmCost) {
 	const addresses, firstPort = 50, 8000
 	passed := lab.Scope(func(t lab.TB) {
+		var targets []netip.AddrPort
 		var list []string
 		for i := range servers {
-			list = append(list, netip.AddrPortFrom(lab.NetA.IP4(10+i%addresses), uint16(firstPort+i/addresses)).String())
+			targets = append(targets, netip.AddrPortFrom(lab.NetA.IP4(10+i%addresses), uint16(firstPort+i/addresses)))
+			list = append(list, targets[i].String())
 		}
 		c := newCluster(t, 1, `[service.web]
 			address = "192.0.2.100"
@@ -70,11 +73,14 @@ func measureServers(t lab.TB, servers int) (f farmCost) {
 			wait(run + 1)
 			f.drain, f.status = append(f.drain, changed.Sub(began)), append(f.status, time.Since(changed))
 		}
+		n.Daemon.Stop()
+		f.bare = threadShare(n.Host, func() error { return bareChecks(targets) })
 	})
 	if !passed {
 		t.Fatalf("the run with %d servers failed", servers)
 	}
 	row(fmt.Sprintf("%d servers", servers), f.cost)
+	row("  a bare socket for each check", fmt.Sprintf("%.2f%% of a core", f.bare))
 	row("  draining one", f.drain)
 	row("  status", f.status)
 	return f

@@ -1,0 +1,148 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"net/netip"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/vishvananda/netlink"
+	"github.com/vishvananda/netlink/nl"
+	"golang.org/x/sys/unix"
+
+	"github.com/vipd-project/vipd/test/lab"
+)
+
+// A floor is what a scenario's work costs with no daemon: the system calls alone, in the same lab and run.
+
+// threadShare returns the percent of a core that work's thread uses on h.
+func threadShare(h *lab.Host, work func() error) (percent float64) {
+	h.Must(func() error {
+		var before, after unix.Timespec
+		began := time.Now()
+		err := errors.Join(unix.ClockGettime(unix.CLOCK_THREAD_CPUTIME_ID, &before), work(), unix.ClockGettime(unix.CLOCK_THREAD_CPUTIME_ID, &after))
+		percent = 100 * float64(after.Nano()-before.Nano()) / float64(time.Since(began))
+		return err
+	})
+	return percent
+}
+
+// bareBeats returns the most that one of three hosts uses to send six packets a second to each of the others, and to answer theirs.
+func bareBeats(lan *lab.Segment) float64 {
+	numbers := []int{31, 32, 33}
+	shares := make([]float64, len(numbers))
+	var all sync.WaitGroup
+	for i, own := range numbers {
+		h := lan.Host(fmt.Sprint("bare", i+1), own)
+		others := slices.Delete(slices.Clone(numbers), i, i+1)
+		all.Go(func() { shares[i] = threadShare(h, func() error { return beat(others) }) })
+	}
+	all.Wait()
+	return slices.Max(shares)
+}
+
+func beat(others []int) error {
+	const port, question, answer = 9475, 0, 1
+	fd, err := unix.Socket(unix.AF_INET, unix.SOCK_DGRAM|unix.SOCK_CLOEXEC, 0)
+	if err != nil {
+		return err
+	}
+	defer unix.Close(fd)
+	err = unix.Bind(fd, &unix.SockaddrInet4{Port: port})
+	packet := make([]byte, 100)
+	for due, end := time.Now(), time.Now().Add(*idleFor); err == nil && due.Before(end); {
+		wait := unix.NsecToTimespec(int64(max(0, time.Until(due))))
+		if ready, _ := unix.Ppoll([]unix.PollFd{{Fd: int32(fd), Events: unix.POLLIN}}, &wait, nil); ready > 0 {
+			var from unix.Sockaddr
+			if _, from, err = unix.Recvfrom(fd, packet, 0); err == nil && packet[0] == question {
+				packet[0] = answer
+				err = unix.Sendto(fd, packet, 0, from)
+			}
+		} else if !time.Now().Before(due) {
+			packet[0], due = question, due.Add(time.Second/6)
+			for _, number := range others {
+				err = errors.Join(err, unix.Sendto(fd, packet, 0, &unix.SockaddrInet4{Addr: lab.NetA.IP4(number).As4(), Port: port}))
+			}
+		}
+	}
+	return err
+}
+
+// bareChecks connects to each server once a second, in groups, and resets the connection as a check does.
+func bareChecks(servers []netip.AddrPort) error {
+	const groups = 50
+	due := time.Now()
+	for range *idleFor / time.Second {
+		for group := range slices.Chunk(servers, len(servers)/groups) {
+			for _, s := range group {
+				fd, err := unix.Socket(unix.AF_INET, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
+				if err == nil {
+					err = errors.Join(
+						unix.SetsockoptLinger(fd, unix.SOL_SOCKET, unix.SO_LINGER, &unix.Linger{Onoff: 1}),
+						unix.SetsockoptInt(fd, unix.IPPROTO_TCP, unix.TCP_QUICKACK, 0),
+						unix.Connect(fd, &unix.SockaddrInet4{Addr: s.Addr().As4(), Port: int(s.Port())}),
+						unix.Close(fd))
+				}
+				if err != nil {
+					return err
+				}
+			}
+			due = due.Add(time.Second / groups)
+			time.Sleep(time.Until(due))
+		}
+	}
+	return nil
+}
+
+// bareMoves times the adding of addresses to one host while another removes them. Nothing is elected, fenced or announced.
+func bareMoves(t lab.TB, lan *lab.Segment, addresses []netip.Addr) (took samples) {
+	from, to := lan.Host("bare1", 31), lan.Host("bare2", 32)
+	change := func(h *lab.Host, kind int) (d time.Duration) {
+		if err := h.Do(func() (err error) { d, err = changeAddresses(h.Eth0().Name, kind, addresses); return err }); err != nil {
+			t.Errorf("changing the addresses of %s: %v", h, err)
+		}
+		return d
+	}
+	change(from, unix.RTM_NEWADDR)
+	for range *runs {
+		time.Sleep(calm)
+		var removing sync.WaitGroup
+		removing.Go(func() { change(from, unix.RTM_DELADDR) })
+		took = append(took, change(to, unix.RTM_NEWADDR))
+		removing.Wait()
+		from, to = to, from
+	}
+	return took
+}
+
+// changeAddresses adds or removes addresses in one write, and returns how long that took.
+func changeAddresses(link string, kind int, addresses []netip.Addr) (time.Duration, error) {
+	l, err := netlink.LinkByName(link)
+	if err != nil {
+		return 0, err
+	}
+	var batch []byte
+	for _, a := range addresses {
+		info := nl.NewIfAddrmsg(nl.GetIPFamily(a.AsSlice()))
+		info.Index, info.Prefixlen, info.Flags = uint32(l.Attrs().Index), uint8(a.BitLen()), unix.IFA_F_NODAD
+		request := nl.NewNetlinkRequest(kind, 0)
+		request.AddData(info)
+		request.AddData(nl.NewRtAttr(unix.IFA_LOCAL, a.AsSlice()))
+		request.AddData(nl.NewRtAttr(unix.IFA_FLAGS, nl.Uint32Attr(unix.IFA_F_NODAD|unix.IFA_F_NOPREFIXROUTE)))
+		batch = append(batch, request.Serialize()...)
+	}
+	fd, err := unix.Socket(unix.AF_NETLINK, unix.SOCK_RAW|unix.SOCK_CLOEXEC|unix.SOCK_NONBLOCK, unix.NETLINK_ROUTE)
+	if err != nil {
+		return 0, err
+	}
+	defer unix.Close(fd)
+	began := time.Now()
+	_, err = unix.Write(fd, batch)
+	took := time.Since(began)
+	if _, silent := unix.Read(fd, make([]byte, 1)); err == nil && !errors.Is(silent, unix.EAGAIN) { // only a refusal is answered
+		err = errors.New("the kernel refused one")
+	}
+	return took, err
+}
