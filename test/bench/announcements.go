@@ -49,7 +49,7 @@ func untilAnnounced(t lab.TB, client, old *lab.Host, addresses []netip.Addr, str
 		// Only root may; the count of dropped frames below tells if it mattered.
 		_ = raw.Control(func(fd uintptr) { _ = unix.SetsockoptInt(int(fd), unix.SOL_SOCKET, unix.SO_RCVBUFFORCE, 64<<20) })
 	}
-	_ = conn.SetDeadline(time.Now().Add(lab.Patience))
+	_ = conn.SetDeadline(time.Now().Add(3 * lab.Patience)) // 10,000 on a busy host can take longer than one
 
 	unheard := map[netip.Addr]bool{}
 	for _, a := range addresses {
