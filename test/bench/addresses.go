@@ -7,6 +7,8 @@ import (
 	"strings"
 	"time"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/vipd-project/vipd/test/lab"
 )
 
@@ -81,4 +83,12 @@ func moveTenThousand(t lab.TB) {
 	theirs := untilAnnounced(t, v.Client, master, addresses, master.PowerOff)
 	row(k.String(), theirs.Round(time.Millisecond))
 	atMost("ratio", "%.2f", ms(ours)/ms(theirs), 1)
+	lab.PowerOff(k.hosts()...)
+
+	bare := v.LAN.Host("bare", 31)
+	bare.Must(func() error {
+		took, err := changeAddresses(bare.Eth0().Name, unix.RTM_NEWADDR, addresses)
+		row("the kernel alone, with nothing announced", took.Round(time.Millisecond))
+		return err
+	})
 }

@@ -117,13 +117,13 @@ func bareMoves(t lab.TB, lan *lab.Segment, addresses []netip.Addr) (took samples
 	return took
 }
 
-// changeAddresses adds or removes addresses in one write, and returns how long that took.
+// changeAddresses adds or removes addresses, and returns how long that took.
 func changeAddresses(link string, kind int, addresses []netip.Addr) (time.Duration, error) {
 	l, err := netlink.LinkByName(link)
 	if err != nil {
 		return 0, err
 	}
-	var batch []byte
+	var requests [][]byte
 	for _, a := range addresses {
 		info := nl.NewIfAddrmsg(nl.GetIPFamily(a.AsSlice()))
 		info.Index, info.Prefixlen, info.Flags = uint32(l.Attrs().Index), uint8(a.BitLen()), unix.IFA_F_NODAD
@@ -131,7 +131,7 @@ func changeAddresses(link string, kind int, addresses []netip.Addr) (time.Durati
 		request.AddData(info)
 		request.AddData(nl.NewRtAttr(unix.IFA_LOCAL, a.AsSlice()))
 		request.AddData(nl.NewRtAttr(unix.IFA_FLAGS, nl.Uint32Attr(unix.IFA_F_NODAD|unix.IFA_F_NOPREFIXROUTE)))
-		batch = append(batch, request.Serialize()...)
+		requests = append(requests, request.Serialize())
 	}
 	fd, err := unix.Socket(unix.AF_NETLINK, unix.SOCK_RAW|unix.SOCK_CLOEXEC|unix.SOCK_NONBLOCK, unix.NETLINK_ROUTE)
 	if err != nil {
@@ -139,10 +139,14 @@ func changeAddresses(link string, kind int, addresses []netip.Addr) (time.Durati
 	}
 	defer unix.Close(fd)
 	began := time.Now()
-	_, err = unix.Write(fd, batch)
-	took := time.Since(began)
-	if _, silent := unix.Read(fd, make([]byte, 1)); err == nil && !errors.Is(silent, unix.EAGAIN) { // only a refusal is answered
-		err = errors.New("the kernel refused one")
+	for _, request := range requests {
+		if _, err = unix.Write(fd, request); err != nil {
+			return 0, err
+		}
 	}
-	return took, err
+	took := time.Since(began)
+	if _, silent := unix.Read(fd, make([]byte, 1)); !errors.Is(silent, unix.EAGAIN) { // only a refusal is answered
+		return 0, errors.New("the kernel refused one")
+	}
+	return took, nil
 }
