@@ -7,7 +7,6 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
-	"slices"
 	"syscall"
 
 	"github.com/mdlayher/netlink"
@@ -22,7 +21,7 @@ const (
 	socketBuffer = 4 << 20
 	// datagramSize holds the largest datagram that netlink sends unasked.
 	datagramSize = 32 << 10
-	// BatchMessages keeps the replies that wait to be read within the default buffer.
+	// BatchMessages keeps the replies to one write within the default buffer.
 	BatchMessages = 64
 )
 
@@ -96,46 +95,6 @@ func NewMessage(kind netlink.HeaderType, data []byte) netlink.Message {
 // AppendAttribute adds a netlink attribute to b.
 func AppendAttribute(b []byte, kind int, value []byte) []byte {
 	return append(b, nl.NewRtAttr(kind, value).Serialize()...)
-}
-
-// Request sends messages, and returns the kernel's verdict on each. The kernel does the work inside the write
-// and replies only to failures, so there is nothing to wait for. Each has a write of its own: beside thousands of
-// addresses one takes milliseconds, and a kernel without preemption keeps the core, and so the beats, until a write ends.
-func Request(conn *netlink.Conn, messages []netlink.Message) []error {
-	return request(conn, messages, 1)
-}
-
-// request is Request with up to perWrite messages in a write.
-func request(conn *netlink.Conn, messages []netlink.Message, perWrite int) []error {
-	errs := make([]error, len(messages))
-	for i := range messages {
-		messages[i].Header.Sequence = uint32(i + 1)
-	}
-	buf := make([]byte, 1024)
-	for first := 0; first < len(messages); first += BatchMessages {
-		end := min(first+BatchMessages, len(messages))
-		var sendErr error
-		for write := range slices.Chunk(messages[first:end], perWrite) {
-			if _, sendErr = conn.SendMessages(write); sendErr != nil {
-				break
-			}
-		}
-		overflowed, err := Drain(conn, buf, false, func(m syscall.NetlinkMessage) {
-			i := int(m.Header.Seq) - 1
-			if m.Header.Type == unix.NLMSG_ERROR && len(m.Data) >= 4 && i >= first && i < end {
-				errs[i] = syscall.Errno(-int32(binary.NativeEndian.Uint32(m.Data)))
-			}
-		})
-		if overflowed {
-			err = unix.ENOBUFS
-		}
-		if err = errors.Join(sendErr, err); err != nil {
-			for i := first; i < end; i++ {
-				errs[i] = err
-			}
-		}
-	}
-	return errs
 }
 
 // Watch calls react after each burst of events on conn in which one matters, or

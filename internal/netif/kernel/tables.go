@@ -31,7 +31,7 @@ func (n *NFT) transact(tables []*nftables.Table, kinds ...netlink.HeaderType) {
 			batch = append(batch, tableMessage(kind, t))
 		}
 	}
-	if err := cmp.Or(request(n.Socket, append(batch, NewMessage(unix.NFNL_MSG_BATCH_END, subsystem)), BatchMessages)...); err != nil { // a transaction is one write
+	if err := cmp.Or(write(n.Socket, append(batch, NewMessage(unix.NFNL_MSG_BATCH_END, subsystem)))...); err != nil {
 		n.err = fmt.Errorf("writing to nftables: %w", err)
 	}
 }

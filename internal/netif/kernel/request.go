@@ -1,0 +1,58 @@
+package kernel
+
+import (
+	"encoding/binary"
+	"errors"
+	"syscall"
+	"time"
+
+	"github.com/mdlayher/netlink"
+	"golang.org/x/sys/unix"
+)
+
+// longestWrite is the time that Request aims to keep each write within. A kernel without preemption keeps
+// the core, and so the beats, until a write ends, and beside thousands of addresses one message takes milliseconds.
+const longestWrite = 10 * time.Millisecond
+
+// Request sends messages, and returns the kernel's verdict on each. It is quickest if those of one address family are together.
+func Request(conn *netlink.Conn, messages []netlink.Message) []error {
+	errs := make([]error, 0, len(messages))
+	for fit := 1; len(errs) < len(messages); {
+		rest, n := messages[len(errs):], 1
+		for n < min(fit, len(rest)) && sameFamily(rest[0], rest[n]) {
+			n++
+		}
+		began := time.Now()
+		errs = append(errs, write(conn, rest[:n])...)
+		if fit = 1; n < len(rest) && sameFamily(rest[0], rest[n]) { // another family's cost is unknown
+			fit = int(min(longestWrite*time.Duration(n)/max(time.Since(began), 1), BatchMessages))
+		}
+	}
+	return errs
+}
+
+// sameFamily looks at the byte with which every kind of request begins.
+func sameFamily(a, b netlink.Message) bool { return a.Data[0] == b.Data[0] }
+
+// write is Request in one write. The kernel does the work inside it and replies only to failures, so there is nothing to wait for.
+func write(conn *netlink.Conn, messages []netlink.Message) []error {
+	errs := make([]error, len(messages))
+	for i := range messages {
+		messages[i].Header.Sequence = uint32(i + 1)
+	}
+	_, sendErr := conn.SendMessages(messages)
+	overflowed, err := Drain(conn, make([]byte, 1024), false, func(m syscall.NetlinkMessage) {
+		if i := m.Header.Seq - 1; m.Header.Type == unix.NLMSG_ERROR && len(m.Data) >= 4 && i < uint32(len(errs)) {
+			errs[i] = syscall.Errno(-int32(binary.NativeEndian.Uint32(m.Data)))
+		}
+	})
+	if overflowed {
+		err = unix.ENOBUFS
+	}
+	if err = errors.Join(sendErr, err); err != nil {
+		for i := range errs {
+			errs[i] = err
+		}
+	}
+	return errs
+}
