@@ -46,12 +46,13 @@ func TestTheFirstReleasesLockIsHeeded(t *testing.T) {
 	defer owner.Close()
 	subsystem, table := []byte{0, 0, 0, unix.NFNL_SUBSYS_NFTABLES}, []byte{unix.NFPROTO_INET, 0, 0, 0}
 	table = kernel.AppendAttribute(kernel.AppendAttribute(table, unix.NFTA_TABLE_NAME, []byte("vipd_lock\x00")), unix.NFTA_TABLE_FLAGS, []byte{0, 0, 0, 2})
-	testkit.Must(t, errors.Join(kernel.Request(owner, []netlink.Message{
+	_, err := owner.SendMessages([]netlink.Message{ // a transaction is one write
 		kernel.NewMessage(unix.NFNL_MSG_BATCH_BEGIN, subsystem),
 		kernel.NewMessage(unix.NFNL_SUBSYS_NFTABLES<<8|unix.NFT_MSG_NEWTABLE, table),
 		kernel.NewMessage(unix.NFNL_MSG_BATCH_END, subsystem),
-	})...))
-	err := b.Host.Do(func() error { _, err := netif.Lock(); return err })
+	})
+	testkit.Must(t, err)
+	err = b.Host.Do(func() error { _, err := netif.Lock(); return err })
 	if !errors.Is(err, netif.ErrLocked) || !strings.Contains(err.Error(), "vipd_lock") {
 		t.Errorf("Lock gave %v", err)
 	}
