@@ -131,8 +131,8 @@ func (m *Monitor[K]) reconcile(ctx context.Context) {
 	}
 }
 
-// start runs a check, the nth of those added at one time, in place of any under its key.
-func (m *Monitor[K]) start(ctx context.Context, key K, spec Spec, added time.Duration, n int) {
+// start runs a check, the nth of those added at now, in place of any under its key.
+func (m *Monitor[K]) start(ctx context.Context, key K, spec Spec, now time.Duration, n int) {
 	ctx, cancel := context.WithCancel(ctx)
 	e := &entry{spec: spec, cancel: cancel}
 	m.mu.Lock()
@@ -160,7 +160,7 @@ func (m *Monitor[K]) start(ctx context.Context, key K, spec Spec, added time.Dur
 		return
 	}
 	m.started++
-	m.poll(ctx, key, e, m.started, added+firstDelay(n, spec.Check.Interval))
+	m.poll(ctx, key, e, m.started, now+firstDelay(n, spec.Check.Interval))
 }
 
 // poll probes at due, and then once an interval until ctx ends.

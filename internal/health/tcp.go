@@ -17,7 +17,7 @@ import (
 // It never waits for one: that would hold a thread, and with a farm gone silent the beats would lack one.
 const tcpWindow = 16
 
-// tcpProbe passes if a connection can be made.
+// tcpProbe passes if a connection can be made. It tries an address as the agenda does, so that a trial shows what the daemon will find.
 func tcpProbe(target string) probe {
 	plain := plainTarget(target)
 	return func(ctx context.Context) (result error) {

@@ -52,13 +52,17 @@ type linkAddr struct {
 	index  int
 }
 
-// addrsWhere returns the keys of m that pass test.
+// ipv4First orders addresses for the kernel, which takes a family at a time best, and IPv4 much the quicker.
+func ipv4First(a, b netip.Prefix) int { return a.Addr().BitLen() - b.Addr().BitLen() }
+
+// addrsWhere returns the keys of m that pass test, IPv4 first.
 func addrsWhere[V any](m map[linkAddr]V, test func(linkAddr) bool) (addrs []linkAddr) {
 	for at := range m {
 		if test(at) {
 			addrs = append(addrs, at)
 		}
 	}
+	slices.SortFunc(addrs, func(a, b linkAddr) int { return ipv4First(a.prefix, b.prefix) })
 	return addrs
 }
 

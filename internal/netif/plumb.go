@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"net/netip"
-	"slices"
 	"time"
 
 	"github.com/mdlayher/netlink"
@@ -104,7 +103,6 @@ func (h *host) protectSiblings(conn *netlink.Conn, at linkAddr) error {
 
 // remove deletes addresses of ours, and returns why any of them is still there.
 func (h *host) remove(conn *netlink.Conn, addrs []linkAddr) error {
-	addrs = slices.SortedStableFunc(slices.Values(addrs), func(a, b linkAddr) int { return a.prefix.Addr().BitLen() - b.prefix.Addr().BitLen() })
 	messages := make([]netlink.Message, len(addrs))
 	for i, at := range addrs {
 		if err := h.protectSiblings(conn, at); err != nil && !errors.Is(err, unix.ENODEV) {

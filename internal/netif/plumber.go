@@ -209,9 +209,8 @@ func (p *plumber) place(now time.Time, report func()) bool {
 	}
 	p.clearWay(due)
 
-	// A long list is reported in parts, so that announcing can overlap with
-	// adding. IPv4 goes first, being much the quicker.
-	slices.SortStableFunc(due, func(a, b *entry) int { return a.Prefix.Addr().BitLen() - b.Prefix.Addr().BitLen() })
+	// A long list is reported in parts, so that announcing can overlap with adding.
+	slices.SortStableFunc(due, func(a, b *entry) int { return ipv4First(a.Prefix, b.Prefix) })
 	ok, left := true, len(due)
 	for part := range slices.Chunk(due, max(2*kernel.BatchMessages, len(due)/8)) {
 		ok = p.put(part, now) && ok

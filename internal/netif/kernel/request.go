@@ -3,6 +3,7 @@ package kernel
 import (
 	"encoding/binary"
 	"errors"
+	"slices"
 	"syscall"
 	"time"
 
@@ -17,22 +18,24 @@ const longestWrite = 10 * time.Millisecond
 // Request sends messages, and returns the kernel's verdict on each. It is quickest if those of one address family are together.
 func Request(conn *netlink.Conn, messages []netlink.Message) []error {
 	errs := make([]error, 0, len(messages))
-	for fit := 1; len(errs) < len(messages); {
-		rest, n := messages[len(errs):], 1
-		for n < min(fit, len(rest)) && sameFamily(rest[0], rest[n]) {
-			n++
-		}
-		began := time.Now()
-		errs = append(errs, write(conn, rest[:n])...)
-		if fit = 1; n < len(rest) && sameFamily(rest[0], rest[n]) { // another family's cost is unknown
-			fit = int(min(longestWrite*time.Duration(n)/max(time.Since(began), 1), BatchMessages))
+	for len(errs) < len(messages) {
+		run := firstFamily(messages[len(errs):])
+		for fit := 1; len(run) > 0; { // one family's cost is no guide to another's
+			n, began := min(max(fit, 1), len(run), BatchMessages), time.Now()
+			errs, run = append(errs, write(conn, run[:n])...), run[n:]
+			fit = int(longestWrite * time.Duration(n) / max(time.Since(began), 1))
 		}
 	}
 	return errs
 }
 
-// sameFamily looks at the byte with which every kind of request begins.
-func sameFamily(a, b netlink.Message) bool { return a.Data[0] == b.Data[0] }
+// firstFamily returns the messages up to the first of another family, which is the byte that every kind of request begins with.
+func firstFamily(messages []netlink.Message) []netlink.Message {
+	if i := slices.IndexFunc(messages, func(m netlink.Message) bool { return m.Data[0] != messages[0].Data[0] }); i >= 0 {
+		return messages[:i]
+	}
+	return messages
+}
 
 // write is Request in one write. The kernel does the work inside it and replies only to failures, so there is nothing to wait for.
 func write(conn *netlink.Conn, messages []netlink.Message) []error {
