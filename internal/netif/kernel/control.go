@@ -205,17 +205,17 @@ func (r *Remote) findTurn(end uint32) error {
 	return err
 }
 
+// send cannot block, so like the questions it spares Go's scheduler. One ordinary call would wake its monitor thread at every renewal.
 func (r *Remote) send(commands []Command) error {
 	if r.Control.mark != r.mark {
-		if err := unix.SetsockoptInt(r.fd, unix.SOL_SOCKET, unix.SO_MARK, int(r.mark)); err != nil {
-			return err
+		if _, _, errno := unix.RawSyscall6(unix.SYS_SETSOCKOPT, uintptr(r.fd), unix.SOL_SOCKET, unix.SO_MARK, uintptr(unsafe.Pointer(&r.mark)), unsafe.Sizeof(r.mark), 0); errno != 0 {
+			return errno
 		}
 		r.Control.mark = r.mark
 	}
 	to := r.destination()
 	for i, c := range commands {
 		packet := r.encode(c, r.turn+uint32(i))
-		// It cannot block, so like the questions it spares Go's scheduler.
 		_, _, errno := unix.RawSyscall6(unix.SYS_SENDTO, uintptr(r.fd), uintptr(unsafe.Pointer(&packet)), commandSize, 0, uintptr(unsafe.Pointer(to)), unix.SizeofSockaddrLinklayer)
 		if errno != 0 {
 			return errno
