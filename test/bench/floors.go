@@ -1,49 +1,103 @@
 package main
 
 import (
+	"context"
 	"errors"
 	"fmt"
+	"log/slog"
+	"net"
 	"net/netip"
+	"runtime"
 	"slices"
 	"sync"
 	"time"
 
 	"github.com/vishvananda/netlink"
 	"github.com/vishvananda/netlink/nl"
+	clientv3 "go.etcd.io/etcd/client/v3"
+	"go.etcd.io/etcd/client/v3/concurrency"
+	"golang.org/x/sync/errgroup"
 	"golang.org/x/sys/unix"
+	"google.golang.org/grpc"
 
+	"github.com/vipd-project/vipd/internal/netif/fence"
+	"github.com/vipd-project/vipd/internal/sys/clock"
 	"github.com/vipd-project/vipd/test/lab"
 )
 
-// A floor is what a scenario's work costs with no daemon: the system calls alone, in the same lab and run.
+// A floor is what a scenario's work costs with no daemon: the calls alone, in the same lab and run.
 
-// threadShare returns the percent of a core that work's thread uses on h.
-func threadShare(h *lab.Host, work func() error) (percent float64) {
+// share returns the percent of a core that a CPU clock counts while work runs on h.
+func share(h *lab.Host, cpu int32, work func() error) (percent float64) {
 	h.Must(func() error {
 		var before, after unix.Timespec
 		began := time.Now()
-		err := errors.Join(unix.ClockGettime(unix.CLOCK_THREAD_CPUTIME_ID, &before), work(), unix.ClockGettime(unix.CLOCK_THREAD_CPUTIME_ID, &after))
+		err := errors.Join(unix.ClockGettime(cpu, &before), work(), unix.ClockGettime(cpu, &after))
 		percent = 100 * float64(after.Nano()-before.Nano()) / float64(time.Since(began))
 		return err
 	})
 	return percent
 }
 
-// bareBeats returns the most that one of three hosts uses to send six packets a second to each of the others, and to answer theirs.
-func bareBeats(lan *lab.Segment) float64 {
+// threadShare counts work's own thread.
+func threadShare(h *lab.Host, work func() error) float64 {
+	return share(h, unix.CLOCK_THREAD_CPUTIME_ID, work)
+}
+
+// bareBeats has three hosts send six packets a second to each other, and answer them. It returns what
+// one uses that does no more, and what one uses that also renews a fence with each beat.
+func bareBeats(lan *lab.Segment) (standby, holder float64) {
+	const failover = 500 * time.Millisecond
 	numbers := []int{31, 32, 33}
 	shares := make([]float64, len(numbers))
 	var all sync.WaitGroup
 	for i, own := range numbers {
 		h := lan.Host(fmt.Sprint("bare", i+1), own)
 		others := slices.Delete(slices.Clone(numbers), i, i+1)
-		all.Go(func() { shares[i] = threadShare(h, func() error { return beat(others) }) })
+		renew := func() error { return nil }
+		if i == 0 {
+			var f *fence.Fence
+			renew = func() error { return f.Sync([]fence.Hold{{Addr: lab.NetA.IP4(100), Until: clock.Now().Add(failover)}}) }
+			h.Must(func() (err error) { f, err = fence.Open(slog.New(slog.DiscardHandler)); return err })
+			defer h.Must(f.Close)
+			h.Must(renew) // the first attaches its tables
+		}
+		all.Go(func() { shares[i] = threadShare(h, func() error { return beat(others, renew) }) })
 	}
 	all.Wait()
-	return slices.Max(shares)
+	return slices.Max(shares[1:]), shares[0]
 }
 
-func beat(others []int) error {
+// bareEtcd returns what this whole process uses while etcd's own client keeps a lease of 5 s and reads once a second.
+func bareEtcd(t lab.TB, h *lab.Host, etcd *lab.Etcd) float64 {
+	dial := func(ctx context.Context, address string) (net.Conn, error) { return h.Dial(ctx, "tcp", address) }
+	client, err := clientv3.New(clientv3.Config{Endpoints: etcd.Endpoints(), DialOptions: []grpc.DialOption{
+		grpc.WithContextDialer(dial), grpc.WithStaticStreamWindowSize(1 << 20), grpc.WithStaticConnWindowSize(1 << 20), // as vipd does, to spare pings
+	}})
+	if err != nil {
+		t.Fatalf("connecting to etcd: %v", err)
+	}
+	defer client.Close()
+	ctx, cancel := context.WithTimeout(context.Background(), *idleFor+time.Minute)
+	defer cancel()
+	if _, err := concurrency.NewSession(client, concurrency.WithTTL(5), concurrency.WithContext(ctx)); err != nil {
+		t.Fatalf("opening a session: %v", err)
+	}
+	runtime.GC() // the lab's garbage is not the client's
+	return share(h, unix.CLOCK_PROCESS_CPUTIME_ID, func() error {
+		var reading errgroup.Group // this goroutine is tied to its thread, and so costs more to wake
+		reading.Go(func() (err error) {
+			for left := *idleFor; left > 0 && err == nil; left -= time.Second {
+				_, err = client.Get(ctx, "/vipd/", clientv3.WithLastRev()...)
+				time.Sleep(time.Second)
+			}
+			return err
+		})
+		return reading.Wait()
+	})
+}
+
+func beat(others []int, renew func() error) error {
 	const port, question, answer = 9475, 0, 1
 	fd, err := unix.Socket(unix.AF_INET, unix.SOCK_DGRAM|unix.SOCK_CLOEXEC, 0)
 	if err != nil {
@@ -65,6 +119,7 @@ func beat(others []int) error {
 			for _, number := range others {
 				err = errors.Join(err, unix.Sendto(fd, packet, 0, &unix.SockaddrInet4{Addr: lab.NetA.IP4(number).As4(), Port: port}))
 			}
+			err = errors.Join(err, renew())
 		}
 	}
 	return err

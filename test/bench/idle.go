@@ -16,7 +16,10 @@ func init() {
 		costs[0].report(35, 0.4, writes)
 		row(k.String(), costs[1])
 		lab.PowerOff(append(v.hosts(), k.hosts()...)...)
-		row("the beats alone, with no fence or etcd", fmt.Sprintf("%.2f%% of a core", bareBeats(v.LAN)))
+		standby, holder := bareBeats(v.LAN)
+		row("the beats alone", fmt.Sprintf("%.2f%% of a core", standby))
+		row("  with the fence's renewals", fmt.Sprintf("%.2f%% of a core", holder))
+		row("etcd's client alone", fmt.Sprintf("%.2f%% of a core", bareEtcd(t, v.Client, v.Etcd)))
 	}})
 }
 
