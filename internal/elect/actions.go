@@ -190,6 +190,9 @@ func (m *Machine) ticket(subject string, patience time.Duration) Ticket {
 
 // write sends a transaction. Its subject is the key whose change in the watch settles it.
 func (m *Machine) write(subject string, compares []Compare, ops []Op) {
+	if vital(subject) {
+		m.etcd.writing = subject
+	}
 	m.out.Writes = append(m.out.Writes, Write{m.ticket(subject, resendAfter), compares, ops})
 }
 

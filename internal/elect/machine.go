@@ -257,6 +257,7 @@ func (m *Machine) observeEntry(r record.Entry) {
 	if name, ok := strings.CutPrefix(r.Key, record.MemberPrefix); ok && name != m.id.Node {
 		m.observeOther(m.view.Members[name], r.Deleted)
 	}
+	m.noteChange(r.Key)
 	delete(m.attempts, r.Key)
 }
 

@@ -23,6 +23,7 @@ type etcdPromise struct {
 	failingFrom, failedAt clock.Instant
 	// One that was sent before this says nothing of the present, however late it times out.
 	recovered clock.Instant
+	writing   string // the key of the latest of them, until the watch shows a change to it
 
 	waiting []answer // until the watch catches up
 }
@@ -53,10 +54,22 @@ func (e etcdPromise) reachable(now clock.Instant, ttl time.Duration) bool {
 
 func (m *Machine) reachable() bool { return m.etcd.reachable(m.now, m.id.TTL) }
 
+// vital reports a key that a node must be able to write if it is to pass for present.
+func vital(key string) bool {
+	return strings.HasPrefix(key, record.SeatPrefix) || strings.HasPrefix(key, record.MemberPrefix)
+}
+
+// noteChange takes the watch's word that a write has landed. One that was given up, as many
+// are on slow disks, is then not sent again, so no outcome will ever say that writes work.
+func (m *Machine) noteChange(key string) {
+	if e := &m.etcd; vital(key) && key == e.writing {
+		e.failedAt, e.recovered, e.writing = 0, m.now, ""
+	}
+}
+
 func (m *Machine) noteOutcome(now clock.Instant, t Ticket, outcome Outcome) {
 	switch e := &m.etcd; {
-	case !strings.HasPrefix(t.subject, record.SeatPrefix) && !strings.HasPrefix(t.subject, record.MemberPrefix):
-	case t.sent < e.recovered:
+	case !vital(t.subject), t.sent < e.recovered:
 	case outcome != Unknown || m.wants.EtcdFull:
 		e.failedAt, e.recovered = 0, t.sent
 	case e.failedAt == 0 || now.Sub(e.failedAt) > m.id.TTL:

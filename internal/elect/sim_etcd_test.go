@@ -24,6 +24,8 @@ type etcd struct {
 	term      uint64 // rises with each new leader
 	lastLease int64
 	saved     *state
+
+	giveUpAfter time.Duration // how long a client waits for a slow write
 }
 
 // state is what a snapshot of etcd holds.
@@ -41,7 +43,7 @@ const leaseTick = 250 * time.Millisecond
 var clutter = regexp.MustCompile(`"(v|instance|address|at|name|key)":("[^"]*"|\d+),?`)
 
 func newEtcd(w *world) *etcd {
-	e := &etcd{world: w, state: state{1, 1, map[string]record.Entry{}, map[int64]lease{}}}
+	e := &etcd{world: w, state: state{1, 1, map[string]record.Entry{}, map[int64]lease{}}, giveUpAfter: 100 * time.Millisecond}
 	w.after(leaseTick, e.tick)
 	return e
 }
@@ -195,19 +197,24 @@ func (e *etcd) write(p *process, w elect.Write) {
 	} else if e.chance(e.noise.latePut) && changes(w, e.noise.lateKeys) {
 		delay += e.upTo(e.noise.longest)
 	}
+	// The client gives up on a slow write, which may still land, and then hears no more of it.
+	givenUp := delay > 200*time.Millisecond
+	unknown := func() { p.post(func() { p.machine.WriteDone(p.clock(), w.Ticket, elect.Unknown) }) }
 	e.request(p, delay, func() func() {
 		outcome := elect.Unknown
 		if !e.full && p.noWritesUntil <= e.now {
 			outcome = e.commit(w)
 		}
-		return func() { p.machine.WriteDone(p.clock(), w.Ticket, outcome) }
+		return func() {
+			if !givenUp {
+				p.machine.WriteDone(p.clock(), w.Ticket, outcome)
+			}
+		}
 	})
 	if !e.serves(p.node) {
-		// It hangs until the driver gives up, which may be long after etcd is back.
-		e.after(p.ttl, func() { p.post(func() { p.machine.WriteDone(p.clock(), w.Ticket, elect.Unknown) }) })
-	} else if delay > 200*time.Millisecond {
-		// The client gives up on a write that may still land.
-		e.after(100*time.Millisecond, func() { p.post(func() { p.machine.WriteDone(p.clock(), w.Ticket, elect.Unknown) }) })
+		e.after(p.ttl, unknown) // it hangs until the driver gives up, which may be long after etcd is back
+	} else if givenUp {
+		e.after(e.giveUpAfter, unknown)
 	}
 }
 
