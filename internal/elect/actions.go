@@ -146,7 +146,7 @@ type Enqueue struct {
 	Lease int64
 }
 
-// Outcome is how a write ended. It only paces the next attempt: what was
+// Outcome is how a write ended. It paces the next attempt and tells whether writes work: what was
 // written is learned from the watch alone.
 type Outcome int
 
@@ -190,9 +190,7 @@ func (m *Machine) ticket(subject string, patience time.Duration) Ticket {
 
 // write sends a transaction. Its subject is the key whose change in the watch settles it.
 func (m *Machine) write(subject string, compares []Compare, ops []Op) {
-	if vital(subject) {
-		m.etcd.writing = subject
-	}
+	m.noteWrite(subject, ops)
 	m.out.Writes = append(m.out.Writes, Write{m.ticket(subject, resendAfter), compares, ops})
 }
 

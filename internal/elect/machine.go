@@ -109,8 +109,9 @@ type Machine struct {
 	standings []standing
 	holds     []Hold
 
-	attempts map[string]attempt
-	serial   uint64
+	attempts  map[string]attempt
+	unwritten map[string]*unwritten // by key
+	serial    uint64
 
 	// Planning reads every VIP, so beats alone do not cause it.
 	planDue clock.Instant
@@ -141,7 +142,8 @@ func New(id Identity, wants Wants, now clock.Instant) *Machine {
 func (m *Machine) beginLife() {
 	m.life, m.born = record.Life(m.rand.Uint64()|1), m.now
 	m.etcd, m.self, m.queries, m.notices = etcdPromise{}, membership{}, nil, map[record.Life]notice{}
-	m.peers, m.grantees, m.attempts = map[string]*peerState{}, map[record.Life]*grantee{}, map[string]attempt{}
+	m.peers, m.grantees = map[string]*peerState{}, map[record.Life]*grantee{}
+	m.attempts, m.unwritten = map[string]attempt{}, map[string]*unwritten{}
 	m.replan()
 }
 
@@ -257,8 +259,8 @@ func (m *Machine) observeEntry(r record.Entry) {
 	if name, ok := strings.CutPrefix(r.Key, record.MemberPrefix); ok && name != m.id.Node {
 		m.observeOther(m.view.Members[name], r.Deleted)
 	}
-	m.noteChange(r.Key)
 	delete(m.attempts, r.Key)
+	delete(m.unwritten, r.Key)
 }
 
 // Decide returns what to do now. The wall clock only dates records and judges

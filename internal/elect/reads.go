@@ -2,10 +2,8 @@ package elect
 
 import (
 	"slices"
-	"strings"
 	"time"
 
-	"github.com/vipd-project/vipd/internal/record"
 	"github.com/vipd-project/vipd/internal/sys/clock"
 )
 
@@ -19,11 +17,6 @@ type etcdPromise struct {
 	answered clock.Instant
 	lastSent clock.Instant
 	wanted   clock.Instant // a plan waits for a read sent at or after this
-	// Writes to seats and to our member record have failed from then, until then.
-	failingFrom, failedAt clock.Instant
-	// One that was sent before this says nothing of the present, however late it times out.
-	recovered clock.Instant
-	writing   string // the key of the latest of them, until the watch shows a change to it
 
 	waiting []answer // until the watch catches up
 }
@@ -53,38 +46,6 @@ func (e etcdPromise) reachable(now clock.Instant, ttl time.Duration) bool {
 }
 
 func (m *Machine) reachable() bool { return m.etcd.reachable(m.now, m.id.TTL) }
-
-// vital reports a key that a node must be able to write if it is to pass for present.
-func vital(key string) bool {
-	return strings.HasPrefix(key, record.SeatPrefix) || strings.HasPrefix(key, record.MemberPrefix)
-}
-
-// noteChange takes the watch's word that a write has landed. One that was given up, as many
-// are on slow disks, is then not sent again, so no outcome will ever say that writes work.
-func (m *Machine) noteChange(key string) {
-	if e := &m.etcd; vital(key) && key == e.writing {
-		e.failedAt, e.recovered, e.writing = 0, m.now, ""
-	}
-}
-
-func (m *Machine) noteOutcome(now clock.Instant, t Ticket, outcome Outcome) {
-	switch e := &m.etcd; {
-	case !vital(t.subject), t.sent < e.recovered:
-	case outcome != Unknown || m.wants.EtcdFull:
-		e.failedAt, e.recovered = 0, t.sent
-	case e.failedAt == 0 || now.Sub(e.failedAt) > m.id.TTL:
-		e.failingFrom, e.failedAt = now, now
-	default:
-		e.failedAt = now
-	}
-}
-
-// ailing reports that this node has been unable to read etcd for a ttl, or to write to it for half of one.
-func (m *Machine) ailing() bool {
-	e, limit := &m.etcd, m.id.TTL/2
-	writes := e.failedAt != 0 && m.now.Sub(e.failedAt) < m.id.TTL && e.failedAt.Sub(e.failingFrom) > limit
-	return m.now.Sub(max(e.asOf, m.born)) > m.id.TTL || writes && !m.wants.EtcdFull
-}
 
 // steadyFor reports that etcd has worked for d, counting from no earlier than t.
 func (m *Machine) steadyFor(t clock.Instant, d time.Duration) bool {
@@ -127,7 +88,7 @@ func (m *Machine) ReadDone(now clock.Instant, r Read, result ReadResult) {
 	// A new leader restarts every lease, however quick its election.
 	if now.Sub(e.answered) >= m.id.TTL/2 || e.answered == 0 || result.RaftTerm != e.raftTerm {
 		e.steady, e.raftTerm = now, result.RaftTerm
-		e.failedAt, e.recovered = 0, now
+		clear(m.unwritten) // one that was sent into an outage says nothing of the present, however late it times out
 	}
 	e.answered = now
 	e.waiting = append(e.waiting, answer{r.Sent, result})

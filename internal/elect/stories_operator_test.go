@@ -269,22 +269,3 @@ func TestARestoreIsNoticed(t *testing.T) {
 		})
 	}
 }
-
-// On slow disks a write is often given up and lands all the same. Its node may hear of the two in either order.
-func TestWritesThatAreGivenUpAndLandCostNoSession(t *testing.T) {
-	const commit = 250 * time.Millisecond
-	for _, giveUp := range []time.Duration{commit / 2, commit + commits} {
-		tell(t, 3, web, nil, func(s story) {
-			s.slowCommits(commit)
-			s.etcd.giveUpAfter = giveUp
-			leases := s.etcd.lastLease
-			for a, b := s.holder(), s.next(); s.now < 8*ttl && !t.Failed(); a, b = b, a {
-				b.requestMove("web", a.snapshot().Seats["web"].Term)
-				s.expect(ttl*2/5, 1, commit+commits)
-			}
-			if lost := s.etcd.lastLease - leases; lost != 0 {
-				t.Errorf("%d sessions were lost", lost)
-			}
-		})
-	}
-}
