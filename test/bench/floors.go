@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"net"
 	"net/netip"
 	"runtime"
 	"slices"
@@ -44,25 +43,34 @@ func threadShare(h *lab.Host, work func() error) float64 {
 	return share(h, unix.CLOCK_THREAD_CPUTIME_ID, work)
 }
 
+const beatEvery = time.Second / 6
+
 // bareBeats has three hosts send six packets a second to each other, and answer them. It returns what
 // one uses that does no more, and what one uses that also renews a fence with each beat.
 func bareBeats(lan *lab.Segment) (standby, holder float64) {
-	const failover = 500 * time.Millisecond
 	numbers := []int{31, 32, 33}
-	shares := make([]float64, len(numbers))
+	var hosts []*lab.Host
+	for i, number := range numbers {
+		hosts = append(hosts, lan.Host(fmt.Sprint("bare", i+1), number))
+	}
+	var f *fence.Fence
+	renew := func() error {
+		return f.Sync([]fence.Hold{{Addr: lab.NetA.IP4(100), Until: clock.Now().Add(3 * beatEvery)}})
+	}
+	hosts[0].Must(func() (err error) { f, err = fence.Open(slog.New(slog.DiscardHandler)); return err })
+	defer hosts[0].Must(f.Close)
+	hosts[0].Must(renew) // the first attaches its tables
+
+	shares := make([]float64, len(hosts))
 	var all sync.WaitGroup
-	for i, own := range numbers {
-		h := lan.Host(fmt.Sprint("bare", i+1), own)
-		others := slices.Delete(slices.Clone(numbers), i, i+1)
-		renew := func() error { return nil }
+	for i, h := range hosts {
+		// The hosts beat in turn, evenly spaced, so that each is woken as often as the others.
+		first, others := time.Now().Add(beatEvery*time.Duration(i+1)/3), slices.Delete(slices.Clone(numbers), i, i+1)
+		withBeat := func() error { return nil }
 		if i == 0 {
-			var f *fence.Fence
-			renew = func() error { return f.Sync([]fence.Hold{{Addr: lab.NetA.IP4(100), Until: clock.Now().Add(failover)}}) }
-			h.Must(func() (err error) { f, err = fence.Open(slog.New(slog.DiscardHandler)); return err })
-			defer h.Must(f.Close)
-			h.Must(renew) // the first attaches its tables
+			withBeat = renew
 		}
-		all.Go(func() { shares[i] = threadShare(h, func() error { return beat(others, renew) }) })
+		all.Go(func() { shares[i] = threadShare(h, func() error { return beat(first, others, withBeat) }) })
 	}
 	all.Wait()
 	return slices.Max(shares[1:]), shares[0]
@@ -70,13 +78,7 @@ func bareBeats(lan *lab.Segment) (standby, holder float64) {
 
 // bareEtcd returns what this whole process uses while etcd's own client keeps a lease of 5 s and reads once a second.
 func bareEtcd(t lab.TB, h *lab.Host, etcd *lab.Etcd) float64 {
-	dial := func(ctx context.Context, address string) (net.Conn, error) { return h.Dial(ctx, "tcp", address) }
-	client, err := clientv3.New(clientv3.Config{Endpoints: etcd.Endpoints(), DialOptions: []grpc.DialOption{
-		grpc.WithContextDialer(dial), grpc.WithStaticStreamWindowSize(1 << 20), grpc.WithStaticConnWindowSize(1 << 20), // as vipd does, to spare pings
-	}})
-	if err != nil {
-		t.Fatalf("connecting to etcd: %v", err)
-	}
+	client := etcd.Client(h, grpc.WithStaticStreamWindowSize(1<<20), grpc.WithStaticConnWindowSize(1<<20)) // as vipd does, to spare pings
 	defer client.Close()
 	ctx, cancel := context.WithTimeout(context.Background(), *idleFor+time.Minute)
 	defer cancel()
@@ -97,7 +99,7 @@ func bareEtcd(t lab.TB, h *lab.Host, etcd *lab.Etcd) float64 {
 	})
 }
 
-func beat(others []int, renew func() error) error {
+func beat(first time.Time, others []int, renew func() error) error {
 	const port, question, answer = 9475, 0, 1
 	fd, err := unix.Socket(unix.AF_INET, unix.SOCK_DGRAM|unix.SOCK_CLOEXEC, 0)
 	if err != nil {
@@ -106,7 +108,7 @@ func beat(others []int, renew func() error) error {
 	defer unix.Close(fd)
 	err = unix.Bind(fd, &unix.SockaddrInet4{Port: port})
 	packet := make([]byte, 100)
-	for due, end := time.Now(), time.Now().Add(*idleFor); err == nil && due.Before(end); {
+	for due, end := first, first.Add(*idleFor); err == nil && due.Before(end); {
 		wait := unix.NsecToTimespec(int64(max(0, time.Until(due))))
 		if ready, _ := unix.Ppoll([]unix.PollFd{{Fd: int32(fd), Events: unix.POLLIN}}, &wait, nil); ready > 0 {
 			var from unix.Sockaddr
@@ -115,7 +117,7 @@ func beat(others []int, renew func() error) error {
 				err = unix.Sendto(fd, packet, 0, from)
 			}
 		} else if !time.Now().Before(due) {
-			packet[0], due = question, due.Add(time.Second/6)
+			packet[0], due = question, due.Add(beatEvery)
 			for _, number := range others {
 				err = errors.Join(err, unix.Sendto(fd, packet, 0, &unix.SockaddrInet4{Addr: lab.NetA.IP4(number).As4(), Port: port}))
 			}

@@ -4,15 +4,12 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
-	"net"
 	"strings"
 	"sync/atomic"
 	"testing"
 
 	clientv3 "go.etcd.io/etcd/client/v3"
 	"go.etcd.io/etcd/client/v3/concurrency"
-	"go.uber.org/zap"
-	"google.golang.org/grpc"
 
 	"github.com/vipd-project/vipd/internal/sys/testkit"
 	"github.com/vipd-project/vipd/test/lab"
@@ -31,13 +28,7 @@ type onlooker struct {
 }
 
 func newOnlooker(t *testing.T, c *lab.Cluster) *onlooker {
-	client, err := clientv3.New(clientv3.Config{
-		Endpoints: c.Etcd.Endpoints(), Logger: zap.NewNop(),
-		DialOptions: []grpc.DialOption{grpc.WithContextDialer(func(ctx context.Context, address string) (net.Conn, error) {
-			return c.Client.Dial(ctx, "tcp", address)
-		})},
-	})
-	testkit.Must(t, err)
+	client := c.Etcd.Client(c.Client)
 	t.Cleanup(func() { _ = client.Close() })
 	session, err := concurrency.NewSession(client)
 	testkit.Must(t, err)

@@ -2,12 +2,18 @@ package lab
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"io"
+	"net"
 	"net/http"
 	"slices"
 	"strings"
+
+	clientv3 "go.etcd.io/etcd/client/v3"
+	"go.uber.org/zap"
+	"google.golang.org/grpc"
 )
 
 // EtcdOptions says what kind of etcd to run.
@@ -82,6 +88,15 @@ func (e *Etcd) Endpoints() []string {
 		urls = append(urls, m.Endpoint())
 	}
 	return urls
+}
+
+// Client returns etcd's own client, connected from a host with neither TLS nor a password. The caller closes it.
+func (e *Etcd) Client(from *Host, options ...grpc.DialOption) *clientv3.Client {
+	e.lab.t.Helper()
+	dial := func(ctx context.Context, address string) (net.Conn, error) { return from.Dial(ctx, "tcp", address) }
+	client, err := clientv3.New(clientv3.Config{Endpoints: e.Endpoints(), Logger: zap.NewNop(), DialOptions: append(options, grpc.WithContextDialer(dial))})
+	e.lab.must(err, "connect to etcd")
+	return client
 }
 
 // TOML returns the [etcd] table with which vipd reaches the cluster.
