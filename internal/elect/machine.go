@@ -242,6 +242,11 @@ func (m *Machine) relist(u Update) {
 	if !m.listed {
 		m.firstList(&fresh)
 	}
+	for _, e := range u.Entries {
+		if e.Modified > m.view.Revision {
+			delete(m.unwritten, e.Key)
+		}
+	}
 	m.view, m.listed, m.order, m.self.relisted = fresh, true, nil, true
 	clear(m.attempts)
 }

@@ -62,3 +62,24 @@ func TestTheWritesOfOthersDoNotExcuseAHolderThatCannotWrite(t *testing.T) {
 		}
 	})
 }
+
+func TestAWriteThatIsSeenInANewListHasLanded(t *testing.T) {
+	const commit = 250 * time.Millisecond
+	tell(t, 3, web, nil, func(s story) {
+		holder := s.holder()
+		rewriteSeat := func() { holder.failover += failover / 5; holder.reload() }
+		s.slowCommits(commit)
+		rewriteSeat()
+		s.run(commit * 3 / 5)
+		holder.process.stallWatch(commit + 3*commits)
+		holder.process.watchEpoch = -1 // it must list again
+		s.run(ttl * 3 / 5)
+		rewriteSeat()
+		for end := s.now + ttl; s.now < end && !holder.process.ailing; {
+			s.run(commits)
+		}
+		if holder.process.ailing {
+			t.Errorf("%s has stopped renewing its lease at %v", holder.name, s.now)
+		}
+	})
+}
