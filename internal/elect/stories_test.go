@@ -194,7 +194,8 @@ func TestFaults(t *testing.T) {
 			h.unfit = true
 			h.reload()
 		}, 1, 3 * ttl},
-		"SIGTERM just after a standby died": {3, func(s story) { s.standbys()[0].powerOff(); s.holder().stop() }, 1, commits},
+		"SIGTERM when the successor can read and not write": {3, func(s story) { s.next().deny(0, long); s.holder().stop() }, 2, 2*ttl + failover},
+		"SIGTERM just after a standby died":                 {3, func(s story) { s.standbys()[0].powerOff(); s.holder().stop() }, 1, commits},
 	} {
 		t.Run(name, func(t *testing.T) {
 			tell(t, c.nodes, web, nil, func(s story) {
