@@ -55,6 +55,7 @@ type promise struct {
 	life   record.Life
 	sent   clock.Instant
 	length time.Duration
+	usual  time.Duration // what it would have been with no pause ahead
 }
 
 type beatSchedule struct {
@@ -90,7 +91,7 @@ func (m *Machine) heardAck(p Packet) {
 		if l.life != p.From || p.Sent <= l.promise.sent || p.Sent > l.lastSent {
 			continue
 		}
-		l.promise, l.latency = promise{p.From, p.Sent, p.Promise}, m.now.Sub(p.Sent)
+		l.promise, l.latency = promise{p.From, p.Sent, p.Promise, min(p.Promise, m.wants.Failover)}, m.now.Sub(p.Sent)
 		if l.unanswered = 0; p.Sent < l.asked {
 			l.unanswered = min(l.asked, p.Sent.Add(m.beatInterval()))
 		}

@@ -141,3 +141,23 @@ func (m *Machine) Resume(now clock.Instant, c Checkpoint, updates []Update) {
 func (m *Machine) cutsShort(v *vip, next *record.Seat) bool {
 	return m.quorumUntil(next) <= m.now.Add(next.Failover/2) && !m.reached(v.carried)
 }
+
+// With a referee, a witness that boots without etcd knows nothing of a long promise, and bids after
+// one failover. So such a promise is relied on only for the time in which this node has no daemon (rule 16).
+
+// reliableFor returns how much of a promise counts. A long one does while a pause is ahead and it keeps being renewed.
+func (m *Machine) reliableFor(p promise, s *record.Seat) time.Duration {
+	if s.Referee != "" && (m.pause == 0 || m.passed(counted(p.sent, p.usual))) {
+		return p.usual
+	}
+	return p.length
+}
+
+// carriedUntil returns the end of the hold that was carried through a pause. With
+// a referee, that ends once this process has a hold of its own, or has had a failover to get one.
+func (m *Machine) carriedUntil(v *vip) clock.Instant {
+	if v.carried != 0 && v.seat.Referee != "" && (v.link.ended > roundsPerFailover || m.coveredUntil(v, v.seat) > m.now.Add(m.wants.Failover/2)) {
+		v.carried = 0
+	}
+	return v.carried
+}

@@ -124,7 +124,7 @@ func (m *Machine) promisedUntil(witness string, s *record.Seat) clock.Instant {
 	if now := m.view.Members[witness]; now != nil && now.Life != l.promise.life && now.Created <= s.Revision {
 		return 0
 	}
-	return counted(l.promise.sent, min(l.promise.length, s.Failover))
+	return counted(l.promise.sent, min(m.reliableFor(l.promise, s), s.Failover))
 }
 
 // deadline returns until when we may answer for a VIP.
@@ -149,7 +149,7 @@ func (m *Machine) deadline(v *vip) clock.Instant {
 	case !v.open && v.term != v.seat.Term && m.termIsBehind(v):
 		return 0 // for one write, so that no hook is given that term
 	}
-	until := max(m.coveredUntil(v, v.seat), v.carried)
+	until := max(m.coveredUntil(v, v.seat), m.carriedUntil(v))
 	for _, s := range v.proposed {
 		until = min(until, m.coveredUntil(v, s))
 	}

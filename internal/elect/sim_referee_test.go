@@ -20,6 +20,7 @@ type link struct {
 type port struct {
 	unpluggedUntil time.Duration
 	longHold       time.Duration // the end of the last hold that was lengthened for a restart
+	wentOn         time.Duration // when the new program of the last restart in place began
 }
 
 func (n *node) plugged() bool { return n.unpluggedUntil <= n.now }
@@ -73,9 +74,13 @@ func (p *process) ask(questions []elect.Question) {
 }
 
 // excuses has the stated limits: nodes that reach the referee and not each other, for as long as they
-// have not heard each other for a failover; and a holder that is off the link during a restart in place.
+// have not heard each other for a failover; and a holder that is off the link during a restart in place, while
+// no daemon runs there and for the first rounds after that.
 func (l *link) excuses(a, b *node) bool {
-	paused := func(n *node) bool { return n.longHold > n.now && n.unpluggedUntil > n.longHold-2*restartPause }
+	paused := func(n *node) bool {
+		away := n.process == nil || n.now < max(n.process.pausedUntil, n.wentOn)+n.failover*6/5
+		return away && n.longHold > n.now && n.unpluggedUntil > n.longHold-2*restartPause
+	}
 	return l.splitUntil != 0 && a.now < max(l.splitUntil, a.unpluggedUntil, b.unpluggedUntil)+a.failover || paused(a) || paused(b)
 }
 

@@ -26,6 +26,7 @@ func (p *process) restartInPlace(gap, patience time.Duration) {
 				return
 			}
 			p.tell("%s goes on", p.name)
+			p.wentOn = p.now
 			p.launch(func(next *process) {
 				next.started, next.epoch, next.view = p.started, p.epoch, p.view.Clone()
 				next.machine.Resume(p.clock(), c, p.updates)

@@ -173,3 +173,60 @@ func TestANewSeatThatIsGivenUpReachesTheNodeThatAnswers(t *testing.T) {
 		s.expectCaughtUp()
 	})
 }
+
+// The standby has promised for the whole pause. It boots with no etcd to remind it, and hears no claim.
+func TestAHolderThatIsUnpluggedAroundARestartLetsGoBeforeTheOtherBoots(t *testing.T) {
+	const gap = failover / 2
+	halt := func(s story, holder *process) {
+		holder.restartInPlace(gap, ttl)
+		for end := s.now + ttl; holder.process == holder && s.now < end; {
+			s.run(time.Millisecond)
+		}
+		s.etcd.stopFor(ttl) // so the seat keeps its long timers
+	}
+	pause := func(holder *process, length time.Duration) {
+		holder.post(func() { holder.machine.Pause(length) })
+	}
+	for name, leadUp := range map[string]func(story, *process){
+		"while it is prepared": func(s story, holder *process) { pause(holder, restartPause); s.run(failover) },
+		"as it is called off": func(s story, holder *process) {
+			pause(holder, restartPause)
+			s.run(failover)
+			pause(holder, 0)
+		},
+		"as the new program begins": func(s story, holder *process) { halt(s, holder); s.run(gap - time.Millisecond) },
+		"and frozen, after it":      func(s story, holder *process) { halt(s, holder); s.run(gap + failover/2); holder.process.pause(ttl) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			tellPair(t, func(s story, holder, standby *node) {
+				leadUp(s, holder.process)
+				holder.isolate(3 * failover)
+				standby.kill()
+				standby.start()
+				for end := s.now + 2*failover; s.now < end && s.failure == ""; s.run(time.Millisecond) {
+					if len(s.holders(address(1))) > 1 {
+						s.fail("two holders, which no limit excuses here")
+					}
+				}
+				if s.holder() != standby {
+					t.Error("the standby does not answer")
+				}
+			})
+		})
+	}
+}
+
+func TestARestartInPlaceOutlastsTheRefereeOrTheStandby(t *testing.T) {
+	for name, strike := range map[string]func(s story, standby *node){
+		"referee": func(s story, _ *node) { s.silenceReferee(time.Hour) },
+		"standby": func(_ story, standby *node) { standby.powerOff() },
+	} {
+		t.Run(name, func(t *testing.T) {
+			tellPair(t, func(s story, holder, standby *node) {
+				holder.process.restartInPlace(2*failover, ttl)
+				s.after(failover, func() { strike(s, standby) })
+				s.expect(2*ttl, 0, 0)
+			})
+		})
+	}
+}

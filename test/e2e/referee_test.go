@@ -128,6 +128,21 @@ func TestASurvivorRestartsAndBootsAlone(t *testing.T) {
 	expectCtl(t, dead, 0, "history", "refereed")
 }
 
+// The standby has promised for the restart's 5 s, and boots with no etcd to remind it.
+func TestAHolderThatIsCutOffAfterARestartLetsGoBeforeTheOtherBoots(t *testing.T) {
+	p := newTwoMachines(t, lab.NetA.IP4(100), `referee = "gateway"`, lab.ClusterOptions{Embedded: 2})
+	first, second := p.whole()
+	first.Start(first.Program("vipctl"), "--socket", first.Socket(), "restart")
+	first.Daemon.WaitOutput("msg=restarting")
+	second.Daemon.Kill()
+	first.Daemon.WaitOutput("restarted in place")
+	heal := p.Cut(first.Host)
+	second.Launch()
+	p.watch.WaitFor(second.Name)
+	heal()
+	p.whole()
+}
+
 func TestADeadRefereeAloneChangesNothing(t *testing.T) {
 	p := newTwoMachines(t, lab.NetA.IP4(100), `referee = "gateway"`, lab.ClusterOptions{Embedded: 2})
 	first, second := p.whole()

@@ -106,6 +106,12 @@ var breakages = []struct {
 		{"notice.go", "n.revision == witness.Revision && ", ""},
 		{"notice.go", "return member.Revision > n.revision", "return false"},
 	}},
+	{stalePromise, []edit{
+		{"pause.go", "return p.usual", "return p.length"},
+	}},
+	{longCarry, []edit{
+		{"pause.go", "		v.carried = 0\n", ""},
+	}},
 	{"a lingering node goes on answering", []edit{
 		{"linger.go", "Lingering: true, ", ""},
 	}},
@@ -121,6 +127,8 @@ const (
 	shortListening   = "13: a new process listens for less than a claim lasts"
 	doubtfulHandover = "13: a node in doubt hands the seat on"
 	earlyCover       = "14: a seat covers a hold as soon as it names the node"
+	stalePromise     = "16: a long promise counts although it is not renewed"
+	longCarry        = "16: a new program keeps the carried hold"
 )
 
 // stories stand in for the schedules where those seldom meet a rule.
@@ -129,6 +137,8 @@ var stories = map[string]string{
 	shortListening:   "TestALateTakeoverOutwaitsAHolderThatStalls",
 	doubtfulHandover: "TestALateTakeoverThatIsGivenUpWaitsForTheClaimsToEnd",
 	earlyCover:       "TestATakeoverThatLandsLateMakesNoSecondHolder",
+	stalePromise:     "TestAHolderThatIsUnpluggedAroundARestartLetsGoBeforeTheOtherBoots",
+	longCarry:        "TestAHolderThatIsUnpluggedAroundARestartLetsGoBeforeTheOtherBoots",
 }
 
 var caught = regexp.MustCompile(`seed \d+: two holders.*`)
