@@ -85,10 +85,16 @@ func moveTenThousand(t lab.TB) {
 	atMost("ratio", "%.2f", ms(ours)/ms(theirs), 1)
 	lab.PowerOff(k.hosts()...)
 
-	bare := v.LAN.Host("bare", 31)
-	bare.Must(func() error {
-		took, err := changeAddresses(bare.Eth0().Name, unix.RTM_NEWADDR, addresses)
-		row("the kernel alone, with nothing announced", took.Round(time.Millisecond))
-		return err
-	})
+	floor := func(label string, number int, lifetime time.Duration) {
+		time.Sleep(repeating) // the kernel is still removing the last host's
+		bare := v.LAN.Host(fmt.Sprint("bare", number), number)
+		defer bare.PowerOff()
+		bare.Must(func() error {
+			took, err := changeAddresses(bare.Eth0().Name, unix.RTM_NEWADDR, addresses, lifetime)
+			row(label, took.Round(time.Millisecond))
+			return err
+		})
+	}
+	floor("the kernel alone, with nothing announced", 31, 0)
+	floor("  with lifetimes, as vipd's have", 32, time.Hour)
 }

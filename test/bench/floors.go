@@ -157,7 +157,7 @@ func bareChecks(servers []netip.AddrPort) error {
 func bareMoves(t lab.TB, lan *lab.Segment, addresses []netip.Addr) (took samples) {
 	from, to := lan.Host("bare1", 31), lan.Host("bare2", 32)
 	change := func(h *lab.Host, kind int) (d time.Duration) {
-		if err := h.Do(func() (err error) { d, err = changeAddresses(h.Eth0().Name, kind, addresses); return err }); err != nil {
+		if err := h.Do(func() (err error) { d, err = changeAddresses(h.Eth0().Name, kind, addresses, 0); return err }); err != nil {
 			t.Errorf("changing the addresses of %s: %v", h, err)
 		}
 		return d
@@ -174,8 +174,8 @@ func bareMoves(t lab.TB, lan *lab.Segment, addresses []netip.Addr) (took samples
 	return took
 }
 
-// changeAddresses adds or removes addresses, and returns how long that took.
-func changeAddresses(link string, kind int, addresses []netip.Addr) (time.Duration, error) {
+// changeAddresses adds or removes addresses, and returns how long that took. With no lifetime they last for ever.
+func changeAddresses(link string, kind int, addresses []netip.Addr, lifetime time.Duration) (time.Duration, error) {
 	l, err := netlink.LinkByName(link)
 	if err != nil {
 		return 0, err
@@ -188,6 +188,10 @@ func changeAddresses(link string, kind int, addresses []netip.Addr) (time.Durati
 		request.AddData(info)
 		request.AddData(nl.NewRtAttr(unix.IFA_LOCAL, a.AsSlice()))
 		request.AddData(nl.NewRtAttr(unix.IFA_FLAGS, nl.Uint32Attr(unix.IFA_F_NODAD|unix.IFA_F_NOPREFIXROUTE)))
+		if lifetime > 0 {
+			times := nl.IfaCacheInfo{IfaCacheinfo: unix.IfaCacheinfo{Valid: uint32(lifetime.Seconds())}}
+			request.AddData(nl.NewRtAttr(unix.IFA_CACHEINFO, times.Serialize()))
+		}
 		requests = append(requests, request.Serialize())
 	}
 	fd, err := unix.Socket(unix.AF_NETLINK, unix.SOCK_RAW|unix.SOCK_CLOEXEC|unix.SOCK_NONBLOCK, unix.NETLINK_ROUTE)
