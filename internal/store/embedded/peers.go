@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"go.etcd.io/etcd/client/pkg/v3/transport"
+	"go.etcd.io/etcd/server/v3/etcdserver/api/rafthttp"
 )
 
 const (
@@ -92,9 +93,22 @@ func (p *peers) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	case s == nil:
 		http.Error(w, "the etcd member is not running", http.StatusServiceUnavailable)
 	default:
-		hastenStream(r)
+		p.tune(r)
 		s.raft.ServeHTTP(w, r)
 	}
+}
+
+// tune acts on a request that opens one of raft's streams, which is also how a member that has restarted first shows itself.
+func (p *peers) tune(r *http.Request) {
+	if !strings.HasPrefix(r.URL.Path, rafthttp.RaftStreamPrefix) {
+		return
+	}
+	hastenStream(r)
+	var ports []netip.AddrPort
+	for _, address := range p.member.members() {
+		ports = append(ports, PeerAddress(address))
+	}
+	dropStale(ports)
 }
 
 // ask collects the reports of all the other members.

@@ -4,11 +4,9 @@ import (
 	"context"
 	"net"
 	"net/http"
-	"strings"
 	"syscall"
 	"time"
 
-	"go.etcd.io/etcd/server/v3/etcdserver/api/rafthttp"
 	"golang.org/x/sys/unix"
 )
 
@@ -20,9 +18,12 @@ const leastResend = 50 * time.Millisecond
 // a dialer or listener. Linux before 6.15 keeps the 200 ms.
 func ResendSoon(_, _ string, c syscall.RawConn) error {
 	return c.Control(func(fd uintptr) {
-		// Both only help, so a refusal is no reason to stop.
+		// These only help, so a refusal is no reason to stop.
 		_ = unix.SetsockoptInt(int(fd), unix.IPPROTO_TCP, unix.TCP_RTO_MIN_US, int(leastResend.Microseconds()))
 		_ = unix.SetsockoptInt(int(fd), unix.IPPROTO_TCP, unix.TCP_THIN_LINEAR_TIMEOUTS, 1)
+		// The kernel keeps that pace only once slow start is over, and under BBR a stream this thin never gets there.
+		// Reno is in every kernel, and open to every user.
+		_ = unix.SetsockoptString(int(fd), unix.IPPROTO_TCP, unix.TCP_CONGESTION, "reno")
 	})
 }
 
@@ -38,11 +39,8 @@ func withSocket(ctx context.Context, c net.Conn) context.Context {
 	return context.WithValue(ctx, socketKey{}, c.(*conn).raw)
 }
 
-// hastenStream has a request's connection resend sooner still, if it opens one of raft's streams.
+// hastenStream has the connection of a request for one of raft's streams resend sooner still.
 func hastenStream(r *http.Request) {
-	if !strings.HasPrefix(r.URL.Path, rafthttp.RaftStreamPrefix) {
-		return
-	}
 	if raw, err := r.Context().Value(socketKey{}).(*net.TCPConn).SyscallConn(); err == nil {
 		_ = raw.Control(func(fd uintptr) {
 			for _, least := range streamResends {

@@ -30,6 +30,9 @@ func TestAnAcceptedConnectionResendsSoon(t *testing.T) {
 		if linear, err := unix.GetsockoptInt(int(fd), unix.IPPROTO_TCP, unix.TCP_THIN_LINEAR_TIMEOUTS); linear != 1 {
 			t.Errorf("linear time-outs: %d, %v", linear, err)
 		}
+		if control, err := unix.GetsockoptString(int(fd), unix.IPPROTO_TCP, unix.TCP_CONGESTION); control != "reno" {
+			t.Errorf("congestion control: %q, %v", control, err)
+		}
 	}))
 
 	ctx := withSocket(t.Context(), &conn{raw: accepted})
@@ -38,7 +41,7 @@ func TestAnAcceptedConnectionResendsSoon(t *testing.T) {
 		path     string
 		from, to int
 	}{{"/raft/probing", 41_000, 60_000}, {"/raft/stream/message/1", 1, 20_000}} {
-		hastenStream(httptest.NewRequestWithContext(ctx, http.MethodGet, step.path, nil))
+		(&peers{member: &runner{}}).tune(httptest.NewRequestWithContext(ctx, http.MethodGet, step.path, nil))
 		testkit.Must(t, raw.Control(func(fd uintptr) {
 			if least, err := unix.GetsockoptInt(int(fd), unix.IPPROTO_TCP, unix.TCP_RTO_MIN_US); err == nil && (least < step.from || least > step.to) {
 				t.Errorf("after %s the least time-out is %d µs", step.path, least)
