@@ -7,6 +7,7 @@ import (
 	"syscall"
 	"testing"
 
+	"github.com/vipd-project/vipd/internal/api"
 	"github.com/vipd-project/vipd/test/lab"
 )
 
@@ -132,6 +133,12 @@ require = ["app"]` + roleKeys})
 	lb2.WriteFile("broken", "no")
 	then(lb2, "on_standby fit")
 	c.Settle("web")
+	lb1.WaitStatus("lb2 to be next", func(s *api.Status) error { // its hook has run before it tells the others
+		if v, _ := s.FindVIP("web"); v.Standby != lb2.Name {
+			return fmt.Errorf("the candidates are %+v", v.Candidates)
+		}
+		return nil
+	})
 
 	lb1.MustCtl("drain")
 	then(lb1, "on_release drained", "on_standby drained")

@@ -26,6 +26,9 @@ const (
 	etcdPatience = 5 * time.Second
 	// settling is how long a command waits for a state that should pass by itself.
 	settling = 3 * time.Second
+	// secondThoughts is how long a no may take to turn into a yes: a node's news is on its way through etcd,
+	// a busy node is silent for a moment, and a member that has just started is not yet connected to.
+	secondThoughts = 1500 * time.Millisecond
 )
 
 // Admin runs commands against the cluster that one node sees.
@@ -100,6 +103,20 @@ func (a *Admin) await(ctx context.Context, pending func(*elect.Cluster) error) (
 			return c, fmt.Errorf("gave up waiting: %w", err)
 		}
 	}
+}
+
+// hear returns the cluster as soon as it allows a command, or else after a moment. A node's own hooks and
+// callers learn that it is fit before the others do, so what follows at once must not be refused on its last report.
+func (a *Admin) hear(ctx context.Context, allows func(*elect.Cluster) bool) *elect.Cluster {
+	moment, cancel := context.WithTimeout(ctx, secondThoughts)
+	defer cancel()
+	c, _ := a.await(moment, func(c *elect.Cluster) error {
+		if !allows(c) {
+			return errors.New("no news")
+		}
+		return nil
+	})
+	return c
 }
 
 // failure is an error that waiting will not mend.

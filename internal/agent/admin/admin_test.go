@@ -14,6 +14,7 @@ import (
 	"github.com/vipd-project/vipd/internal/elect"
 	"github.com/vipd-project/vipd/internal/elect/electtest"
 	"github.com/vipd-project/vipd/internal/record"
+	"github.com/vipd-project/vipd/internal/store"
 	"github.com/vipd-project/vipd/internal/store/storetest"
 	"github.com/vipd-project/vipd/internal/sys/testkit"
 )
@@ -79,13 +80,6 @@ func TestCommands(t *testing.T) {
 		t.Run(tc.name, func(t *testing.T) {
 			ctx, cancel := context.WithTimeout(t.Context(), testkit.Limit)
 			defer cancel()
-			records := func() int64 {
-				resp, err := etcd.Client().Get(ctx, etcd.Prefix(), clientv3.WithPrefix(), clientv3.WithCountOnly())
-				if err != nil {
-					t.Fatal(err)
-				}
-				return resp.Count
-			}
 			if _, err := etcd.Client().Delete(ctx, etcd.Prefix(), clientv3.WithPrefix()); err != nil {
 				t.Fatal(err)
 			}
@@ -93,7 +87,7 @@ func TestCommands(t *testing.T) {
 			c.Revision = math.MaxInt32
 			tc.before(c)
 			result, err := tc.run(ctx, &Admin{Store: etcd, Look: func() (*elect.Cluster, <-chan struct{}) {
-				if written := records() > 0; written && tc.react == nil {
+				if written := records(t, etcd) > 0; written && tc.react == nil {
 					t.Fatal("it wrote before it checked")
 				} else if written && react != nil {
 					react(c)
@@ -104,11 +98,45 @@ func TestCommands(t *testing.T) {
 			if got := fmt.Sprint(result, " ", err); !strings.Contains(got, tc.want) || react != nil {
 				t.Errorf("got %s, want %s; wrote: %v", got, tc.want, react == nil)
 			}
-			if left := records(); left != tc.left {
+			if left := records(t, etcd); left != tc.left {
 				t.Errorf("%d records are left, want %d", left, tc.left)
 			}
 		})
 	}
+}
+
+func TestCommandsWaitForTheNewsThatANodeIsFit(t *testing.T) {
+	for name, run := range map[string]command{"move to it": move("web", "b"), "move": move("web", ""), "drain": drain(false)} {
+		t.Run(name, func(t *testing.T) {
+			etcd, c, looks := storetest.New(t), electtest.New("a"), 0
+			c.Revision = math.MaxInt32
+			fit := *c.Reports["b"]
+			c.Fail("b", "c")
+			news := make(chan struct{})
+			close(news)
+			_, err := run(t.Context(), &Admin{Store: etcd, Look: func() (*elect.Cluster, <-chan struct{}) {
+				if looks++; looks == 10 {
+					c.Reports["b"] = &fit
+				} else if looks > 10 && c.Holder("web") == "a" && records(t, etcd) > 0 {
+					c.Drains["a"] = &record.Drain{}
+					c.Seat("b", record.Moved)
+				}
+				return c.Cluster, news
+			}})
+			if err != nil || c.Holder("web") != "b" {
+				t.Errorf("web is on %s: %v", c.Holder("web"), err)
+			}
+		})
+	}
+}
+
+func records(t *testing.T, etcd *store.Store) int64 {
+	t.Helper()
+	resp, err := etcd.Client().Get(t.Context(), etcd.Prefix(), clientv3.WithPrefix(), clientv3.WithCountOnly())
+	if err != nil {
+		t.Fatal(err)
+	}
+	return resp.Count
 }
 
 func TestGivingUpSaysWhatWasAwaited(t *testing.T) {

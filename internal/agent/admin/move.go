@@ -29,9 +29,29 @@ func (a *Admin) move(ctx context.Context, req api.MoveRequest) (api.Move, error)
 	if err == nil {
 		err = electedVIP(c, req.VIP)
 	}
+	if err == nil && req.Node != "" {
+		err = knownNode(c, req.Node)
+	}
 	if err != nil {
 		return api.Move{}, err
 	}
+	c = a.hear(ctx, func(c *elect.Cluster) bool {
+		_, err := planMove(c, req)
+		return err == nil
+	})
+	move, err := planMove(c, req)
+	switch {
+	case err != nil:
+		return move, err
+	case move.To == move.From:
+		_, err = a.await(ctx, func(c *elect.Cluster) error { return arrived(c, move, 0) })
+		return move, err
+	}
+	return move, a.request(ctx, c, []api.Move{move}, record.Moved)
+}
+
+// planMove returns the move that is meant, and why it is refused.
+func planMove(c *elect.Cluster, req api.MoveRequest) (api.Move, error) {
 	move := api.Move{VIP: req.VIP, From: c.Holder(req.VIP), To: cmp.Or(req.Node, standby(c, req.VIP))}
 	switch {
 	case move.From == "":
@@ -39,11 +59,7 @@ func (a *Admin) move(ctx context.Context, req api.MoveRequest) (api.Move, error)
 	case move.To == "":
 		return move, fmt.Errorf("no other node can hold %s: %s", req.VIP, obstacles(c, req.VIP, move.From))
 	case move.To == move.From:
-		_, err = a.await(ctx, func(c *elect.Cluster) error { return arrived(c, move, 0) })
-		return move, err
-	}
-	if err := knownNode(c, move.To); err != nil {
-		return move, err
+		return move, nil
 	}
 	if unfit := c.Unfit(move.To, req.VIP); unfit != nil {
 		return move, fmt.Errorf("%s cannot hold %s: %s", move.To, req.VIP, unfit.Text)
@@ -51,7 +67,7 @@ func (a *Admin) move(ctx context.Context, req api.MoveRequest) (api.Move, error)
 	if worse := c.Worse(move.To, move.From, req.VIP); worse != nil {
 		return move, fmt.Errorf("%s stays on %s, because %s would be worse: %s", req.VIP, move.From, move.To, worse.Text)
 	}
-	return move, a.request(ctx, c, []api.Move{move}, record.Moved)
+	return move, nil
 }
 
 // standby returns the best-placed other node that is fit, or "".

@@ -19,12 +19,7 @@ import (
 	"github.com/vipd-project/vipd/internal/sys/wake"
 )
 
-const (
-	// secondThoughts is how long a no may take to turn into a yes: a busy node is silent
-	// for a moment, and a member that has just started is not yet connected to.
-	secondThoughts = 1500 * time.Millisecond
-	askAgain       = 250 * time.Millisecond
-)
+const askAgain = 250 * time.Millisecond
 
 // CanStop says whether every VIP stays served, and etcd keeps its majority, without a node and its host.
 func (a *Admin) CanStop(ctx context.Context, req api.NodeRequest) (api.Stoppable, error) {
