@@ -12,18 +12,22 @@ import (
 	"github.com/vipd-project/vipd/internal/netif/kernel"
 )
 
-// localPatience bounds the wait of awaitLocal, for a host whose rules route its own addresses elsewhere.
+// localPatience bounds the wait for one address, for a host whose rules route its own addresses elsewhere.
 const localPatience = 250 * time.Millisecond
 
 // awaitLocal waits until the kernel takes packets for the IPv6 addresses that were just added. It leaves that
-// step to a worker, which on a busy host can come after the announcement. The worker goes in order, so the last will do.
+// step to a worker, which can come after the announcement, and after a bulk has thousands to do in no set order.
 func awaitLocal(conn *netlink.Conn, added []*entry) {
-	for _, e := range slices.Backward(added) {
-		if addr := e.Prefix.Addr(); addr.Is6() && e.link.carrier {
-			for start, pause := time.Now(), 50*time.Microsecond; !isLocal(conn, addr, e.link.index) && time.Since(start) < localPatience; pause = min(2*pause, 5*time.Millisecond) {
-				_ = unix.Nanosleep(new(unix.NsecToTimespec(int64(pause))), nil) // time.Sleep takes a millisecond at least in an idle process
+	for _, e := range added {
+		addr := e.Prefix.Addr()
+		if !addr.Is6() || !e.link.carrier {
+			continue
+		}
+		for start, pause := time.Now(), 50*time.Microsecond; !isLocal(conn, addr, e.link.index); pause = min(2*pause, 5*time.Millisecond) {
+			if time.Since(start) >= localPatience {
+				return
 			}
-			return
+			_ = unix.Nanosleep(new(unix.NsecToTimespec(int64(pause))), nil) // time.Sleep takes a millisecond at least in an idle process
 		}
 	}
 }

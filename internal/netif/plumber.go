@@ -29,6 +29,7 @@ type entry struct {
 type plumber struct {
 	log      *slog.Logger
 	conn     *netlink.Conn
+	lookups  *netlink.Conn // for asking while conn is in use
 	resetter *resetter
 	outlast  func(time.Duration) error
 	host     *host
@@ -52,6 +53,9 @@ func openPlumber(log *slog.Logger, outlast func(time.Duration) error) (_ *plumbe
 	if p.conn, err = opened.Add(kernel.DialRoute()); err != nil {
 		return nil, err
 	}
+	if p.lookups, err = opened.Add(kernel.DialRoute()); err != nil {
+		return nil, err
+	}
 	if p.host, err = readHost(p.conn, nil); err != nil {
 		return nil, err
 	}
@@ -60,7 +64,7 @@ func openPlumber(log *slog.Logger, outlast func(time.Duration) error) (_ *plumbe
 }
 
 func (p *plumber) close() {
-	_ = p.conn.Close()
+	_, _ = p.conn.Close(), p.lookups.Close()
 	p.resetter.close()
 }
 
@@ -191,104 +195,6 @@ func (p *plumber) review() error {
 		p.log.Warn("putting addresses back", "count", lost, "why", "they or their link were removed or changed")
 	}
 	return nil
-}
-
-// place adds the entries that are missing and renews a few of those that are
-// due, leaving the rest so as not to hold up a new list. It reports success.
-func (p *plumber) place(now time.Time, report func()) bool {
-	var due []*entry
-	renewals := 0
-	for _, e := range p.entries {
-		if e.due.After(now) || (e.Placed && renewals >= kernel.BatchMessages) {
-			continue
-		}
-		if e.Placed {
-			renewals++
-		}
-		due = append(due, e)
-	}
-	p.clearWay(due)
-
-	// A long list is reported in parts, so that announcing can overlap with adding.
-	slices.SortStableFunc(due, func(a, b *entry) int { return ipv4First(a.Prefix, b.Prefix) })
-	ok, left := true, len(due)
-	for part := range slices.Chunk(due, max(2*kernel.BatchMessages, len(due)/8)) {
-		ok = p.put(part, now) && ok
-		if left -= len(part); ok && left > 0 {
-			report()
-		}
-	}
-	return ok
-}
-
-// put adds or renews entries, and reports success.
-func (p *plumber) put(due []*entry, now time.Time) bool {
-	life, ok := lifetime(len(p.entries)), true
-	fail := func(e *entry, err error) {
-		if e.Err == nil || e.Err.Error() != err.Error() { // or each retry would look like news
-			e.Err = err
-		}
-		e.Placed, e.due, ok = false, now.Add(retryAfter), false
-	}
-	var unfenced error
-	if slices.ContainsFunc(due, func(e *entry) bool { return !e.Anycast }) {
-		unfenced = p.outlast(life)
-		defer func() { _ = p.outlast(life) }() // after a pause, the lifetimes began later than the fence was told
-	}
-	var unmade map[string]error
-	if unfenced == nil {
-		unmade = p.makeHomes(due)
-		p.putLinkLocals(due, life)
-	}
-	var sent, added []*entry
-	var messages []netlink.Message
-	for _, e := range due {
-		l, err := p.host.home(e.Address)
-		if errors.Is(err, errUnmade) {
-			err = cmp.Or(unfenced, unmade[e.Virtual()], err)
-		}
-		at := linkAddr{e.Prefix, l.index}
-		if err == nil && !e.Anycast {
-			err = unfenced
-		}
-		if err == nil {
-			err = p.host.protectSiblings(p.conn, at)
-		}
-		if err != nil {
-			fail(e, err)
-			continue
-		}
-		e.link, e.covered = l, p.host.covered(at)
-		sent = append(sent, e)
-		messages = append(messages, labelled(p.host.putMessage(at, markOf(e.Address), life, p.host.ours[at] != unmarked), e.Label))
-	}
-	for i, err := range kernel.Request(p.conn, messages) {
-		e := sent[i]
-		if err != nil {
-			fail(e, explain(err, e.Address))
-			continue
-		}
-		if !e.Placed {
-			added = append(added, e)
-		}
-		if !e.Placed && e.at.index != 0 {
-			e.Restored++
-		}
-		// Rounding lets addresses that came at different times share a wake-up.
-		e.at, e.Placed, e.Err, e.due = linkAddr{e.Prefix, e.link.index}, true, nil, now.Add(life/2).Truncate(life/8)
-		if p.host.ours[e.at] = markOf(e.Address); !e.Anycast {
-			p.held[e.Zoned()] = true
-		}
-	}
-	awaitLocal(p.conn, added)
-	return ok
-}
-
-func markOf(a plumbing.Address) mark {
-	if a.Anycast {
-		return markAnycast
-	}
-	return markFenced
 }
 
 // nextDue is when there will be work, or zero for never.

@@ -95,6 +95,6 @@ func moveTenThousand(t lab.TB) {
 			return err
 		})
 	}
-	floor("the kernel alone, with nothing announced", 31, 0)
+	floor("the kernel alone, from one thread", 31, 0)
 	floor("  with lifetimes, as vipd's have", 32, time.Hour)
 }

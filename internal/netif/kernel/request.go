@@ -43,19 +43,29 @@ func write(conn *netlink.Conn, messages []netlink.Message) []error {
 	for i := range messages {
 		messages[i].Header.Sequence = uint32(i + 1)
 	}
-	_, sendErr := conn.SendMessages(messages)
+	_, err := conn.SendMessages(messages)
+	return failAll(errs, errors.Join(err, readRefusals(conn, errs)))
+}
+
+// failAll makes err, if there is one, the verdict on every message.
+func failAll(errs []error, err error) []error {
+	if err != nil {
+		for i := range errs {
+			errs[i] = err
+		}
+	}
+	return errs
+}
+
+// readRefusals notes each refusal that waits on conn in errs, where the message numbered 1 comes first.
+func readRefusals(conn *netlink.Conn, errs []error) error {
 	overflowed, err := Drain(conn, make([]byte, 1024), false, func(m syscall.NetlinkMessage) {
 		if i := m.Header.Seq - 1; m.Header.Type == unix.NLMSG_ERROR && len(m.Data) >= 4 && i < uint32(len(errs)) {
 			errs[i] = syscall.Errno(-int32(binary.NativeEndian.Uint32(m.Data)))
 		}
 	})
 	if overflowed {
-		err = unix.ENOBUFS
+		return unix.ENOBUFS
 	}
-	if err = errors.Join(sendErr, err); err != nil {
-		for i := range errs {
-			errs[i] = err
-		}
-	}
-	return errs
+	return err
 }
