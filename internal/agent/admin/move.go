@@ -35,11 +35,17 @@ func (a *Admin) move(ctx context.Context, req api.MoveRequest) (api.Move, error)
 	if err != nil {
 		return api.Move{}, err
 	}
-	c = a.hear(ctx, func(c *elect.Cluster) bool {
-		_, err := planMove(c, req)
-		return err == nil
-	})
 	move, err := planMove(c, req)
+	if err != nil && move.From != "" {
+		later := a.hear(ctx, func(c *elect.Cluster) bool {
+			_, err := planMove(c, req)
+			return err == nil
+		})
+		if req.Node != "" || later.Holder(req.VIP) == move.From { // else it could go back where it was to leave
+			c = later
+			move, err = planMove(c, req)
+		}
+	}
 	switch {
 	case err != nil:
 		return move, err

@@ -36,10 +36,10 @@ func (a *Admin) Drain(ctx context.Context, req api.DrainRequest) (api.Moves, err
 		return api.Moves{}, err
 	}
 	if !req.Force {
-		a.hear(ctx, func(c *elect.Cluster) bool { return spared(c, node) == nil })
 		// A busy node is silent for a moment, and a dead one for good.
 		moment, cancel := context.WithTimeout(ctx, settling)
 		defer cancel()
+		a.hear(moment, func(c *elect.Cluster) bool { return spared(c, node) == nil })
 		if c, err = a.await(moment, func(c *elect.Cluster) error { return spared(c, node) }); err != nil {
 			return api.Moves{}, spared(c, node) // without "gave up waiting"
 		}
