@@ -19,8 +19,8 @@ const (
 	leadEvery = time.Second
 )
 
-// errCaughtUp is the verdict on what was not sent, and is to be added in turn.
-var errCaughtUp = errors.New("the kernel's worker has caught up")
+// errUntried is the verdict on what was not sent, and is to be added in turn.
+var errUntried = errors.New("not tried")
 
 // splitOffBulk sets the new IPv6 addresses apart, if they are many.
 func splitOffBulk(due []*entry) (rest, bulk []*entry) {
@@ -42,12 +42,15 @@ func splitOffBulk(due []*entry) (rest, bulk []*entry) {
 func (p *plumber) together(entries []*entry, messages []netlink.Message, guard func() error) []error {
 	looked := time.Now()
 	return kernel.RequestTogether(p.conn, messages, func(i int) error {
-		if time.Since(looked) >= leadEvery {
+		if time.Since(looked) >= p.leadEvery {
 			looked = time.Now()
 			if e := entries[max(0, i-leastBulk)]; i < leastBulk || isLocal(p.lookups, e.Prefix.Addr(), e.link.index) {
-				return errCaughtUp
+				return errUntried
 			}
 		}
-		return guard()
+		if guard() != nil {
+			return errUntried // some of the rest may need no fence
+		}
+		return nil
 	})
 }

@@ -58,15 +58,18 @@ func TestABulkOfAddressesEndsWhereTheFenceCannotOutlastIt(t *testing.T) {
 		})
 	})
 	defer p.close()
-	p.take(netiftest.OnEth0All(netiftest.Many(leastBulk)))
+	p.leadEvery = time.Hour
+	want := netiftest.OnEth0All(netiftest.Many(leastBulk))
+	want[leastBulk-1].Anycast = true
+	p.take(want)
 	p.place(time.Now(), func() {})
 	for i, e := range p.entries {
-		if e.Placed != (i < allowed) || errors.Is(e.Err, broken) == e.Placed {
+		if e.Placed != (i < allowed || e.Anycast) || errors.Is(e.Err, broken) == e.Placed {
 			t.Fatalf("address %d: %+v", i, e.Placement)
 		}
 	}
-	if added := strings.Count(b.Host.Run("ip", "-o", "-6", "address"), "/128 metric"); added != allowed {
-		t.Errorf("the link has %d of them, want %d", added, allowed)
+	if added := strings.Count(b.Host.Run("ip", "-o", "-6", "address"), "/128 metric"); added != allowed+1 {
+		t.Errorf("the link has %d of them, want %d and the anycast one", added, allowed)
 	}
 }
 
@@ -82,12 +85,13 @@ func TestABulkOfAddressesGoesOnInTurnOnceTheKernelHasCaughtUp(t *testing.T) {
 				lab.Eventually(t, "the worker", func() error {
 					return netiftest.Is(isLocal(p.lookups, e.Prefix.Addr(), e.link.index), "it is behind")
 				})
-				time.Sleep(leadEvery)
+				p.leadEvery = 0
 			}
 			return nil
 		})
 	})
 	defer p.close()
+	p.leadEvery = time.Hour
 	addrs := netiftest.Many(lead + more)
 	p.take(netiftest.OnEth0All(addrs))
 	reports := 0

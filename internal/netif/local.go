@@ -12,23 +12,25 @@ import (
 	"github.com/vipd-project/vipd/internal/netif/kernel"
 )
 
-// localPatience bounds the wait for one address, for a host whose rules route its own addresses elsewhere.
+// localPatience is how long awaitLocal waits without progress, as on a host whose rules route its own addresses elsewhere.
 const localPatience = 250 * time.Millisecond
 
 // awaitLocal waits until the kernel takes packets for the IPv6 addresses that were just added. It leaves that
 // step to a worker, which can come after the announcement, and after a bulk has thousands to do in no set order.
 func awaitLocal(conn *netlink.Conn, added []*entry) {
-	for _, e := range added {
-		addr := e.Prefix.Addr()
-		if !addr.Is6() || !e.link.carrier {
-			continue
+	progressed := time.Now()
+	for pause := 50 * time.Microsecond; ; pause = min(2*pause, 5*time.Millisecond) {
+		before := len(added)
+		added = slices.DeleteFunc(added, func(e *entry) bool {
+			return e.Prefix.Addr().Is4() || !e.link.carrier || isLocal(conn, e.Prefix.Addr(), e.link.index)
+		})
+		if len(added) < before {
+			progressed = time.Now()
 		}
-		for start, pause := time.Now(), 50*time.Microsecond; !isLocal(conn, addr, e.link.index); pause = min(2*pause, 5*time.Millisecond) {
-			if time.Since(start) >= localPatience {
-				return
-			}
-			_ = unix.Nanosleep(new(unix.NsecToTimespec(int64(pause))), nil) // time.Sleep takes a millisecond at least in an idle process
+		if len(added) == 0 || time.Since(progressed) >= localPatience {
+			return
 		}
+		_ = unix.Nanosleep(new(unix.NsecToTimespec(int64(pause))), nil) // time.Sleep takes a millisecond at least in an idle process
 	}
 }
 

@@ -102,7 +102,7 @@ func (p *plumber) put(due []*entry, now time.Time, request requester) bool {
 	}
 	for i, err := range request(sent, messages, guard) {
 		e := sent[i]
-		if errors.Is(err, errCaughtUp) {
+		if errors.Is(err, errUntried) {
 			continue
 		}
 		if err != nil {

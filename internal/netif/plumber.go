@@ -36,6 +36,8 @@ type plumber struct {
 	stale    bool      // host must be read again
 	retry    time.Time // after a failure that concerns no one entry
 
+	leadEvery time.Duration
+
 	// held are the fenced addresses, each from when it is first put on a link until no copy of it is left.
 	held map[netip.Addr]bool
 
@@ -47,7 +49,7 @@ type plumber struct {
 }
 
 func openPlumber(log *slog.Logger, outlast func(time.Duration) error) (_ *plumber, err error) {
-	p := &plumber{log: log, outlast: outlast, held: map[netip.Addr]bool{}, leaving: map[linkAddr]bool{}, suspended: map[linkAddr]bool{}, resetDone: make(chan resetRound, 1)}
+	p := &plumber{log: log, outlast: outlast, leadEvery: leadEvery, held: map[netip.Addr]bool{}, leaving: map[linkAddr]bool{}, suspended: map[linkAddr]bool{}, resetDone: make(chan resetRound, 1)}
 	var opened kernel.Closers
 	defer opened.CloseOn(&err)
 	if p.conn, err = opened.Add(kernel.DialRoute()); err != nil {

@@ -28,13 +28,13 @@ func RequestTogether(conn *netlink.Conn, messages []netlink.Message, allow func(
 	var writers sync.WaitGroup
 	for range Writers {
 		writers.Go(func() {
-			for i, more := q.next(nil); more; {
-				i, more = q.next(writeBeside(conn, messages[i], uint32(i+1)))
+			for i, more := q.deal(); more; i, more = q.deal() {
+				q.judge(i, writeBeside(conn, messages[i], uint32(i+1)))
 			}
 		})
 	}
 	writers.Wait()
-	return failAll(q.errs, q.failure)
+	return q.errs
 }
 
 // A queue deals messages out to the writers, and gathers the verdicts.
@@ -45,24 +45,31 @@ type queue struct {
 	mu      sync.Mutex
 	dealt   int
 	errs    []error
-	failure error // of the socket
+	failure error // of the socket, which may have lost the refusal of any message under way
 }
 
-// next takes the outcome of a writer's last write, and returns the index of its next message.
-func (q *queue) next(last error) (i int, more bool) {
+// deal returns the index of the next message to send.
+func (q *queue) deal() (i int, more bool) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	q.failure = cmp.Or(q.failure, last, readRefusals(q.conn, q.errs))
-	if q.failure != nil || q.dealt == len(q.errs) {
+	if q.dealt == len(q.errs) {
 		return 0, false
 	}
-	if err := q.allow(q.dealt); err != nil {
+	if err := cmp.Or(q.failure, q.allow(q.dealt)); err != nil {
 		failAll(q.errs[q.dealt:], err)
 		q.dealt = len(q.errs)
 		return 0, false
 	}
 	q.dealt++
 	return q.dealt - 1, true
+}
+
+// judge settles a message whose write has ended. The kernel has then refused it, if it ever will.
+func (q *queue) judge(i int, writeErr error) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	q.failure = cmp.Or(q.failure, writeErr, readRefusals(q.conn, q.errs))
+	q.errs[i] = cmp.Or(q.failure, q.errs[i])
 }
 
 // writeBeside sends a message without the locks by which netlink.Conn and the runtime let only one write be under way.
@@ -82,6 +89,7 @@ func writeBeside(conn *netlink.Conn, m netlink.Message, sequence uint32) error {
 
 var procs sync.Mutex
 
+// addProcs also ends the runtime's following of a cgroup's CPU limit, should that change later.
 func addProcs(n int) {
 	procs.Lock()
 	defer procs.Unlock()
